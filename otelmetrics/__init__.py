@@ -1,0 +1,1 @@
+"""Metrics for AI agents from OpenTelemetry traces."""

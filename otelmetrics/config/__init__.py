@@ -1,0 +1,1 @@
+"""Settings, each declared once with its description. One file holds one section."""

@@ -1,0 +1,1 @@
+"""The only types that the stages share."""

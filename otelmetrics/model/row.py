@@ -1,0 +1,57 @@
+"""Metric values: as a metric gives them, and as users read them."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Level = Literal["span", "session", "agent", "population"]
+Status = Literal["ok", "unknown", "error", "retracted"]
+
+
+class Result(Struct, array_like=True, gc=False):
+    """One metric's outcome. It is stored as a JSON array, so the order of the fields is part of the format."""
+
+    metric: str
+    unit: str
+    value: float | None
+    status: Status = "ok"
+    reason: str = ""
+    label: str = ""
+    details: dict[str, Any] | None = None
+
+
+class Scores(Struct):
+    """Every result of one session."""
+
+    session: list[Result]
+    agents: dict[str, list[Result]]
+    spans: list[list[Result]]  # one list for each of the session's steps
+
+
+class Row(Struct, kw_only=True, gc=False):
+    level: Level
+    metric: str
+    value: float | None
+    unit: str = ""
+    status: Status = "ok"
+    reason: str = ""
+    label: str = ""
+    details: dict[str, Any] = {}
+    service: str = ""
+    session_id: str = ""
+    trace_id: str = ""
+    span_id: str = ""
+    agent: str = ""
+    time: datetime
+    final: bool = True
+    revision: int = 0
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """What stays the same from one revision to the next."""
+        if self.level == "span":
+            return self.level, self.metric, self.trace_id, self.span_id
+        if self.level == "population":
+            return self.level, self.metric, self.service, self.agent, self.time.isoformat()
+        return self.level, self.metric, self.session_id, self.agent
