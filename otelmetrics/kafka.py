@@ -1,0 +1,168 @@
+"""What every Kafka client here shares: how to connect, how to close, and a producer with a deadline."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.errors import IncompatibleBrokerVersion, MessageSizeTooLargeError, RecordListTooLargeError
+from aiokafka.helpers import create_ssl_context
+from aiokafka.partitioner import murmur2
+
+from otelmetrics.config.kafka import KafkaSettings
+from otelmetrics.model.errors import UserError
+
+Record = tuple[bytes, bytes]  # key and value
+
+REQUEST_SECONDS = 10
+FRAMING_BYTES = 200  # more than Kafka adds to a lone record
+_CLOSE_SECONDS = 2
+
+
+class _OncePerMinute(logging.Filter):
+    """aiokafka reports an outage many times a second. It alone knows why a connection failed, so keep a little."""
+
+    _quiet_until = 0.0
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno < logging.ERROR or time.monotonic() < self._quiet_until:
+            return False
+        self._quiet_until = time.monotonic() + 60
+        return True
+
+
+logging.getLogger("aiokafka").addFilter(_OncePerMinute())
+for _module in ("cluster", "conn", "consumer", "producer"):
+    logging.getLogger(f"aiokafka.{_module}").setLevel(logging.CRITICAL)
+
+
+def connection_options(settings: KafkaSettings) -> dict[str, Any]:
+    options: dict[str, Any] = {
+        "bootstrap_servers": settings.brokers,
+        "client_id": "otelmetrics",
+        "request_timeout_ms": REQUEST_SECONDS * 1000,
+        "security_protocol": ("SASL_" if settings.sasl_mechanism else "") + ("SSL" if settings.tls else "PLAINTEXT"),
+    }
+    if settings.password:
+        options["sasl_mechanism"] = settings.sasl_mechanism
+        options["sasl_plain_username"] = settings.username
+        options["sasl_plain_password"] = settings.password.get_secret_value()
+    if settings.tls:
+        try:
+            options["ssl_context"] = create_ssl_context(
+                cafile=settings.tls_ca, certfile=settings.tls_cert, keyfile=settings.tls_key, password=""
+            )
+        except OSError as error:
+            raise UserError(f"cannot load kafka.tls_ca, kafka.tls_cert or kafka.tls_key: {error}") from error
+    return options
+
+
+async def close(client: Any) -> None:
+    """Closes a client, or gives up: aiokafka can wait for ever for a broker that is gone."""
+    closing = asyncio.create_task(client.close() if isinstance(client, AIOKafkaAdminClient) else client.stop())
+    await asyncio.wait([closing], timeout=_CLOSE_SECONDS)
+    # Left to finish by itself, since a client that is cancelled halfway keeps its connections and tasks.
+    closing.add_done_callback(lambda task: task.cancelled() or task.exception())
+
+
+@asynccontextmanager
+async def connected(client: Any) -> AsyncIterator[Any]:
+    try:
+        async with asyncio.timeout(3 * REQUEST_SECONDS):
+            await client.start()
+        yield client
+    finally:
+        await close(client)
+
+
+async def create_topics(settings: KafkaSettings, names: Iterable[str]) -> None:
+    """Asks for the topics. A refusal is no error: they may exist, or the cluster may make them on first use."""
+    topics = [NewTopic(name, settings.partitions, 1) for name in names]
+    for topic in topics:
+        topic.replication_factor = settings.replication or -1  # the broker's default, which the constructor rejects
+    async with connected(AIOKafkaAdminClient(**connection_options(settings))) as admin:
+        with suppress(IncompatibleBrokerVersion):
+            await admin.create_topics(topics)
+
+
+class Producer:
+    """Writes records in batches, keeping the order of each key. It connects on first use and anew after a failure."""
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._settings = settings
+        self._options = connection_options(settings)
+        self._client: Any = None
+        self._known_topics: set[str] = set()
+        self._turn = asyncio.Lock()
+
+    async def send(self, topic: str, records: list[Record]) -> list[Record]:
+        """Returns, once all in-sync replicas have the rest, the records that are too large ever to be taken."""
+        async with self._turn:
+            try:
+                return await self._send(topic, records)
+            except Exception:
+                await self.stop()
+                raise
+
+    async def stop(self) -> None:
+        client, self._client = self._client, None
+        self._known_topics.clear()
+        if client:
+            await close(client)
+
+    async def _send(self, topic: str, records: list[Record]) -> list[Record]:
+        async with asyncio.timeout(3 * REQUEST_SECONDS):
+            count = await self._count_partitions(topic)
+        limit = self._settings.max_message_bytes - FRAMING_BYTES
+        refused: list[Record] = []
+        partitions: dict[int, list[Record]] = defaultdict(list)
+        by_key = {key: partitions[(murmur2(key) & 0x7FFFFFFF) % count] for key in {key for key, _ in records}}
+        for record in records:
+            key, value = record
+            (by_key[key] if len(key) + len(value) <= limit else refused).append(record)
+        # Every partition settles before a failure is raised, so that no old batch can land after its retry.
+        sends = (self._send_partition(topic, partition, share) for partition, share in partitions.items())
+        for outcome in await asyncio.gather(*sends, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+            refused += outcome
+        return refused
+
+    async def _count_partitions(self, topic: str) -> int:
+        if topic not in self._known_topics:
+            await create_topics(self._settings, [topic])
+            self._known_topics.add(topic)
+        if self._client is None:
+            # Not idempotent: repeats are harmless here, and an idempotent producer never gives up on a batch.
+            size = self._settings.max_message_bytes
+            self._client = AIOKafkaProducer(**self._options, acks="all", compression_type="lz4", max_batch_size=size)
+            await self._client.start()
+        return len(await self._client.partitions_for(topic))
+
+    async def _send_partition(self, topic: str, partition: int, records: list[Record]) -> list[Record]:
+        refused: list[Record] = []
+        now = int(time.time() * 1000)
+        start, most = 0, len(records)
+        while start < len(records):
+            batch = self._client.create_batch()
+            for key, value in records[start : start + most]:
+                if batch.append(timestamp=now, key=key, value=value) is None:
+                    break
+            count = batch.record_count()
+            try:
+                async with asyncio.timeout(3 * REQUEST_SECONDS):
+                    await (await self._client.send_batch(batch, topic, partition=partition))
+            except (MessageSizeTooLargeError, RecordListTooLargeError):
+                # The broker's limit is below ours. Halve the batch until it fits or one record is to blame.
+                if count > 1:
+                    most = count // 2
+                    continue
+                refused.append(records[start])
+            start += count
+            most = min(2 * most, len(records))
+        return refused

@@ -1,0 +1,1 @@
+"""Where rows and alerts go, and how they get there despite outages."""

@@ -1,0 +1,84 @@
+"""What every sink shares: retries, their accounting, and a place for records that will never be taken."""
+
+import asyncio
+import logging
+import random
+import re
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TypeVar
+
+from otelmetrics.health import SET_ASIDE, SINK_FAILURES, SINK_LAG
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_FIRST_DELAY, _LONGEST_DELAY = 0.1, 5.0
+_URL = re.compile(r"\b(\w{1,20})://\S+")
+
+_waiting_since: dict[str, list[float]] = defaultdict(list)
+_down: set[str] = set()
+
+
+async def deliver(sink: str, attempt: Callable[[], Awaitable[T]]) -> T:
+    """Repeats `attempt` until it returns. Only cancellation ends it sooner."""
+    waiting, started = _waiting_since[sink], time.monotonic()
+    waiting.append(started)
+    SINK_LAG.labels(sink).set_function(lambda: time.monotonic() - min(waiting) if waiting else 0)
+    failures = SINK_FAILURES.labels(sink)
+    delay = _FIRST_DELAY
+    try:
+        while True:
+            try:
+                result = await attempt()
+                break
+            except Exception as error:
+                failures.inc()
+                if sink not in _down:
+                    _down.add(sink)
+                    log.warning("Sink %s is failing, and will be retried: %s", sink, _describe(error))
+            await asyncio.sleep(delay * random.uniform(0.5, 1))
+            delay = min(2 * delay, _LONGEST_DELAY)
+    finally:
+        waiting.remove(started)
+    if sink in _down and delay > _FIRST_DELAY:
+        _down.remove(sink)
+        log.info("Sink %s works again after %.0f s", sink, time.monotonic() - started)
+    return result
+
+
+def _describe(error: Exception) -> str:
+    # Any part of a URL may be a secret, and a server may echo span text, so one is hidden and the other quoted.
+    message = _URL.sub(r"\1://...", str(error))
+    return f"{type(error).__name__} {message[:400]!r}"
+
+
+class SetAside:
+    """Names, counts and keeps the records that were refused for good. Past `max_bytes`, the oldest files go."""
+
+    _MAX_FILES = 1000
+
+    def __init__(self, folder: Path | None, *, max_bytes: int = 256 * 1024**2) -> None:
+        self._folder = folder
+        self._max_bytes = max_bytes
+
+    def __call__(self, sink: str, name: str, reason: str, record: bytes) -> None:
+        SET_ASIDE.labels(sink).inc()
+        try:
+            fate = f"kept as {self._keep(self._folder, sink, record)}" if self._folder else "not kept"
+        except OSError as error:
+            fate = f"not kept: {error.strerror}"
+        log.error("Set aside %r (%s, %d bytes, %s): %r", name[:300], sink, len(record), fate, reason[:300])
+
+    def _keep(self, folder: Path, sink: str, record: bytes) -> Path:
+        folder.mkdir(parents=True, exist_ok=True)
+        path = folder / f"{time.time_ns()}-{sink}.record"
+        path.write_bytes(record)
+        room = self._max_bytes - len(record)
+        for count, older in enumerate(sorted(set(folder.glob("*.record")) - {path}, reverse=True), start=2):
+            room -= older.stat().st_size
+            if room < 0 or count > self._MAX_FILES:
+                older.unlink()
+        return path
