@@ -1,0 +1,1 @@
+"""Where telemetry comes in: OTLP over gRPC and HTTP, and trace files."""
