@@ -1,0 +1,96 @@
+"""Counts, errors and durations."""
+
+from otelmetrics.metrics.context import NO_LLM_SPANS, NO_TOOL_SPANS, Context
+from otelmetrics.metrics.details import capped
+from otelmetrics.metrics.registry import Outcome, Unknown, Value, metric
+from otelmetrics.model.session import Session, Step
+
+_NO_TIMES = Unknown("the spans' times are impossible")
+_NO_TOOL_CALLS = Unknown("there are no tool calls")
+
+
+@metric(
+    "span_count",
+    unit="count",
+    description="Distinct spans in the session's traces. `details.partial` says why any are missing, and "
+    "`details.notes` counts oddities in the telemetry.",
+)
+def span_count(session: Session, _: Context) -> Outcome:
+    return Value(len(session.steps), {"partial": session.partial, "notes": dict(sorted(session.notes.items()))})
+
+
+@metric("duration_ms", unit="ms", better="lower", per_agent=True, description="The last end minus the first start.")
+def duration_ms(session: Session, _: Context) -> Outcome:
+    return (session.end - session.start) / 1e6 if session.start else _NO_TIMES
+
+
+@metric("llm_calls", unit="count", per_agent=True, description="Requests to a model, failed ones included.")
+def llm_calls(session: Session, _: Context) -> Outcome:
+    return len(session.llm_calls) if session.llm_traced else NO_LLM_SPANS
+
+
+@metric("llm_errors", unit="count", better="lower", per_agent=True, description="Model calls that failed.")
+def llm_errors(session: Session, _: Context) -> Outcome:
+    return _errors(session.llm_calls) if session.llm_traced else NO_LLM_SPANS
+
+
+@metric("llm_duration_ms", unit="ms", better="lower", per_agent=True, description="The model calls' summed durations.")
+def llm_duration_ms(session: Session, _: Context) -> Outcome:
+    return _duration(session.llm_calls) if session.llm_traced else NO_LLM_SPANS
+
+
+@metric(
+    "tool_calls",
+    unit="count",
+    per_agent=True,
+    description="Runs of the app's own tools. `details.sequence` has their names by start time.",
+)
+def tool_calls(session: Session, _: Context) -> Outcome:
+    if not session.tools_traced:
+        return NO_TOOL_SPANS
+    return Value(len(session.tool_calls), capped({"sequence": session.path}, "sequence"))
+
+
+@metric(
+    "tool_errors",
+    unit="count",
+    better="lower",
+    per_agent=True,
+    description="Tool calls that failed. `details.by_pattern` counts those found only by a configured pattern.",
+)
+def tool_errors(session: Session, _: Context) -> Outcome:
+    return _errors(session.tool_calls) if session.tools_traced else NO_TOOL_SPANS
+
+
+@metric("tool_duration_ms", unit="ms", better="lower", per_agent=True, description="The tool calls' summed durations.")
+def tool_duration_ms(session: Session, _: Context) -> Outcome:
+    return _duration(session.tool_calls) if session.tools_traced else NO_TOOL_SPANS
+
+
+@metric(
+    "tool_error_rate",
+    unit="ratio",
+    better="lower",
+    per_agent=True,
+    description="Failed tool calls over all tool calls. Unknown with no calls.",
+)
+def tool_error_rate(session: Session, _: Context) -> Outcome:
+    if not session.tools_traced:
+        return NO_TOOL_SPANS
+    calls = session.tool_calls
+    return len([call for call in calls if call.failed]) / len(calls) if calls else _NO_TOOL_CALLS
+
+
+def _errors(calls: list[Step]) -> Outcome:
+    failures = [call.span.failure for call in calls if call.failed]
+    if not failures:
+        return 0
+    by_pattern = failures.count("pattern")
+    return Value(len(failures), {"declared": len(failures) - by_pattern, "by_pattern": by_pattern})
+
+
+def _duration(calls: list[Step]) -> Outcome:
+    timed = [call.span.end - call.span.start for call in calls if call.span.start]
+    if len(timed) == len(calls):
+        return sum(timed) / 1e6
+    return Value(sum(timed) / 1e6, {"coverage": len(timed) / len(calls)}) if timed else _NO_TIMES

@@ -1,0 +1,105 @@
+"""Finds a model in the price table that genai-prices bundles. Importing this module loads the table."""
+
+import re
+from collections.abc import Iterator
+
+from genai_prices import __version__, types
+from genai_prices.data import providers
+from genai_prices.data_snapshot import find_provider_by_id
+
+from otelmetrics.metrics.rates import Entry, Rates, Tiers
+
+VERSION = f"genai-prices {__version__}"
+
+_BY_ID = {provider.id: provider for provider in providers}
+# Clients and frameworks report these whoever made the model, so the name decides where they do not list it.
+_GATEWAYS = {"openai", "anthropic", "google", "aws", "azure"}
+_SELF_HOSTED = re.compile(r"ollama|vllm|lm.?studio|llama.?cpp")
+_ROUTING_PREFIXES = {"models", "litellm", "litellm_proxy"}
+_BEDROCK = re.compile(r"arn:aws[a-z-]*:bedrock:|[a-z-]+\.[a-z]")
+# What may follow a name without making it another model: a date, a revision or a fine-tune's id.
+_RELEASE = re.compile(
+    r"(?:[-@](?:\d{3}|\d{8}|\d{4}(?:-\d\d-\d\d)?|v\d+|latest|(?:preview|exp)(?:-\d\d-\d\d(?:\d\d)?)?)|:\d+k?)*"
+    r"(?:\.ft-.*|:[^:]*:[^:]*:[^:]+)?$"
+)
+
+
+def find(model: str, provider: str) -> Entry | None:
+    """Both names are in lower case."""
+    for host, name in _places(model, provider):
+        for seller in (host, *(_BY_ID[other] for other in host.fallback_model_providers or ())):
+            for info in seller.models:
+                if info.match.is_match(name) and (name == info.id.lower() or _spells(info.match, name)):
+                    return _entry(seller, info)
+    return None
+
+
+def _places(model: str, provider: str) -> Iterator[tuple[types.Provider, str]]:
+    """Where to look, and under which name, best first."""
+    if _SELF_HOSTED.search(provider):
+        return
+    host = _provider(provider)
+    prefix, _, rest = model.partition("/")
+    if rest and (prefix in _ROUTING_PREFIXES or _provider(prefix) or _SELF_HOSTED.search(prefix)):
+        if host and host.id not in _GATEWAYS:  # a reseller lists models under their maker's prefix
+            yield host, model
+        yield from _places(rest, provider if prefix in _ROUTING_PREFIXES else prefix)
+    if host:
+        yield host, model
+    if _BEDROCK.match(model):
+        yield _BY_ID["aws"], model
+    if host is None or host.id in _GATEWAYS:
+        yield from ((maker, model) for maker in providers if maker.model_match and maker.model_match.is_match(model))
+
+
+def _provider(name: str) -> types.Provider | None:
+    """Conventions write `azure.ai.openai`, `x_ai` or `groq.chat` where the table has `azure`, `x-ai` and `groq`."""
+    spellings = name, name.replace("_", "-"), re.split(r"[._]", name)[0]
+    return next((_BY_ID[each] for each in spellings if each in _BY_ID), None) or find_provider_by_id(providers, name)
+
+
+def _spells(rule: types.MatchLogic, name: str) -> bool:
+    """Whether a rule names this very model. The table's own prefix rules would price version 4.10 as 4.1."""
+    match rule:
+        case types.ClauseOr(or_=rules):
+            return any(each.is_match(name) and _spells(each, name) for each in rules)
+        case types.ClauseAnd(and_=rules):
+            return all(_spells(each, name) for each in rules)
+        case types.ClauseStartsWith(text) | types.ClauseContains(text) | types.ClauseEndsWith(text):
+            before, found, _ = name.partition(text.lower())
+            release = _RELEASE.search(name)
+            starts_here = not before or before[-1] in "./" or found[0] == "/"
+            return starts_here and release is not None and release.start() <= len(before + found)
+    return True
+
+
+def _entry(seller: types.Provider, info: types.ModelInfo) -> Entry:
+    dated = info.prices if isinstance(info.prices, list) else [types.ConditionalPrice(prices=info.prices)]
+    periods = [(each.constraint.active if each.constraint else None, _tiers(each.prices)) for each in dated]
+    return Entry(f"{VERSION}: {seller.id}/{info.id}", periods, info.context_window)
+
+
+def _tiers(price: types.ModelPrice) -> Tiers:
+    listed = [each for each in vars(price).values() if each is not None]
+    if listed and price.input_mtok is None and price.output_mtok is None:
+        return []  # sold by the hour or the page, so tokens cannot price it
+    starts = {tier.start for each in listed if isinstance(each, types.TieredPrices) for tier in each.tiers}
+    return [(start, _rates(price, start)) for start in sorted({-1, *starts}, reverse=True)]
+
+
+def _rates(price: types.ModelPrice, above: int) -> Rates:
+    def rate(key: str, default: float = 0.0) -> float:
+        listed = getattr(price, key)
+        if isinstance(listed, types.TieredPrices):
+            listed = next((tier.price for tier in reversed(listed.tiers) if tier.start <= above), listed.base)
+        return default if listed is None else float(listed)
+
+    input, output = rate("input_mtok"), rate("output_mtok")
+    return Rates(
+        input=input,
+        output=output,
+        cache_read=rate("cache_read_mtok", input),
+        cache_write=rate("cache_write_mtok", input),
+        reasoning=rate("output_reasoning_mtok", output),
+        request=rate("requests_kcount") * 1_000,
+    )

@@ -1,0 +1,76 @@
+"""What can be said of the result without a judge."""
+
+from math import exp, fsum
+
+from otelmetrics.metrics.context import NO_LLM_SPANS, NO_TOOL_SPANS, Context
+from otelmetrics.metrics.registry import Outcome, Unknown, metric
+from otelmetrics.model.session import Session, Step
+
+_NO_LOGPROBS = Unknown("no model call recorded log probabilities")
+_NOT_CHECKED = Unknown("no schema is configured, or no answer was recorded")
+
+
+@metric(
+    "llm_confidence_avg",
+    unit="ratio",
+    better="higher",
+    per_agent=True,
+    description="The geometric mean of the output tokens' probabilities, with each model call weighing the same.",
+)
+def llm_confidence_avg(session: Session, _: Context) -> Outcome:
+    means = [call.span.logprobs.mean for call in session.llm_calls if call.span.logprobs]
+    return exp(fsum(means) / len(means)) if means else _NO_LOGPROBS
+
+
+@metric(
+    "llm_confidence_min",
+    unit="ratio",
+    better="higher",
+    per_agent=True,
+    description="The lowest probability of any output token.",
+)
+def llm_confidence_min(session: Session, _: Context) -> Outcome:
+    lowest = [call.span.logprobs.lowest for call in session.llm_calls if call.span.logprobs]
+    return exp(min(lowest)) if lowest else _NO_LOGPROBS
+
+
+@metric(
+    "llm_confidence_max",
+    unit="ratio",
+    better="higher",
+    per_agent=True,
+    description="The highest probability of any output token.",
+)
+def llm_confidence_max(session: Session, _: Context) -> Outcome:
+    highest = [call.span.logprobs.highest for call in session.llm_calls if call.span.logprobs]
+    return exp(max(highest)) if highest else _NO_LOGPROBS
+
+
+@metric(
+    "completed",
+    unit="flag",
+    better="higher",
+    per_agent=True,
+    description="0 if all of some agent's model calls, or all of its tool calls, failed. It does not judge the answer.",
+)
+def completed(session: Session, _: Context) -> Outcome:
+    for part in (session, *session.agents):
+        if _all_failed(part.llm_calls) or _all_failed(part.tool_calls):
+            return 0
+    if not session.llm_traced:
+        return NO_LLM_SPANS
+    return 1 if session.tools_traced else NO_TOOL_SPANS
+
+
+def _all_failed(calls: list[Step]) -> bool:
+    return bool(calls) and calls[0].failed and all(call.failed for call in calls)
+
+
+@metric(
+    "schema_valid",
+    unit="flag",
+    better="higher",
+    description="1 if the final answer is valid against the configured JSON Schema.",
+)
+def schema_valid(session: Session, _: Context) -> Outcome:
+    return _NOT_CHECKED if session.schema_valid is None else session.schema_valid

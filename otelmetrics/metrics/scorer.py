@@ -1,0 +1,94 @@
+"""Runs every metric over one session."""
+
+from collections.abc import Callable, Iterable
+from math import isfinite
+
+from otelmetrics.config.metrics import MetricSettings
+from otelmetrics.metrics.context import Context
+from otelmetrics.metrics.plugins import describe, load_plugins
+from otelmetrics.metrics.pricing import Pricing
+from otelmetrics.metrics.registry import Metric, Outcome, Unknown, Value, catalog
+from otelmetrics.model.row import Result, Scores
+from otelmetrics.model.session import Session
+
+_Plan = list[tuple[str, str, Callable[..., Outcome]]]  # name, unit and function, unpacked once for speed
+
+
+class Scorer:
+    def __init__(self, settings: MetricSettings) -> None:
+        self._settings = settings
+        self._plugins = load_plugins(settings.plugins)
+        self.pricing = Pricing(settings)
+
+        self._span = _plan(each for each in self.metrics if each.level == "span")
+        self._session = _plan(each for each in self.metrics if each.level == "session")
+        per_agent = [each for each in self.metrics if each.level == "session" and each.per_agent]
+        self._agent = _plan(per_agent)
+        # The other built-in metrics read only calls, so an agent that made them all has the session's results.
+        own = [each for each in per_agent if each.name == "duration_ms" or each in self._plugins]
+        self._sole_agent = _plan(own)
+        self._inherited = {each.name for each in per_agent if each not in own}
+
+    @property
+    def metrics(self) -> list[Metric]:
+        return catalog() + self._plugins
+
+    def score(self, session: Session) -> Scores:
+        """Also sets the cost of each billable step."""
+        for step in session.billable:
+            try:
+                step.cost = self.pricing.cost_of(step)
+            except OverflowError:  # more tokens than a float holds
+                step.cost = None
+
+        context = Context(session, self._settings, self.pricing)
+        results = _run(self._session, session, context)
+        if _has_sole_agent(session):
+            share, inherited = session.agents[0], self._inherited
+            own = _run(self._sole_agent, share, context)
+            agents = {share.agent: own + [result for result in results if result.metric in inherited]}
+        else:
+            agents = {share.agent: _run(self._agent, share, context) for share in session.agents}
+        return Scores(results, agents, [_run(self._span, step, context) for step in session.steps])
+
+
+def _plan(metrics: Iterable[Metric]) -> _Plan:
+    return [(each.name, each.unit, each.compute) for each in metrics if each.compute]
+
+
+def _has_sole_agent(session: Session) -> bool:
+    if len(session.agents) != 1:
+        return False
+    share = session.agents[0]
+    return (
+        len(share.llm_calls) == len(session.llm_calls)
+        and len(share.tool_calls) == len(session.tool_calls)
+        and len(share.billable) == len(session.billable)
+        and len(share.agent_runs) == len(session.agent_runs)
+        and share.llm_traced == session.llm_traced
+        and share.tools_traced == session.tools_traced
+    )
+
+
+def _run(plan: _Plan, subject: object, context: Context) -> list[Result]:
+    results = []
+    for name, unit, compute in plan:
+        try:
+            outcome = compute(subject, context)
+            if outcome is None:
+                continue
+            if type(outcome) is Value:
+                value = float(outcome.value)
+                result = Result(name, unit, value, "ok", "", outcome.label, outcome.details)
+            elif type(outcome) is Unknown:
+                results.append(Result(name, unit, None, "unknown", outcome.reason, "", outcome.details))
+                continue
+            else:
+                value = float(outcome)  # type: ignore[arg-type]
+                result = Result(name, unit, value)
+            if not isfinite(value):
+                raise ValueError(f"the value is {value}")
+        except (Exception, SystemExit) as error:
+            result = Result(name, unit, None, "error", describe(error))
+        results.append(result)
+    return results

@@ -1,0 +1,72 @@
+"""Span metrics. Each but duration is given only where it counts, so that span rows add up to their session's."""
+
+from otelmetrics.metrics.context import Context
+from otelmetrics.metrics.details import MAX_NAME
+from otelmetrics.metrics.registry import Outcome, Unknown, Value, metric
+from otelmetrics.model.session import Step
+
+_NO_TIMES = Unknown("the span's times are impossible")
+_NOT_REPORTED = Unknown("the call did not report it")
+
+
+@metric("duration_ms", level="span", unit="ms", better="lower", description="The span's end minus its start.")
+def duration_ms(step: Step, _: Context) -> Outcome:
+    span = step.span
+    return (span.end - span.start) / 1e6 if span.start else _NO_TIMES
+
+
+@metric("tool_error", level="span", unit="flag", better="lower", description="1 if the tool call failed.")
+def tool_error(step: Step, _: Context) -> Outcome:
+    if step.kind != "tool":
+        return None
+    return Value(1, label=step.span.failure) if step.failed else 0
+
+
+@metric("llm_error", level="span", unit="flag", better="lower", description="1 if the model call failed.")
+def llm_error(step: Step, _: Context) -> Outcome:
+    if step.kind != "llm":
+        return None
+    return Value(1, label=step.span.failure) if step.failed else 0
+
+
+@metric(
+    "input_tokens",
+    level="span",
+    unit="tokens",
+    better="lower",
+    description="The call's input tokens, with cache reads and writes.",
+)
+def input_tokens(step: Step, _: Context) -> Outcome:
+    if step.usage is None:
+        return _NOT_REPORTED if step.kind == "llm" else None
+    return _NOT_REPORTED if step.usage.input is None else step.usage.input
+
+
+@metric(
+    "output_tokens",
+    level="span",
+    unit="tokens",
+    better="lower",
+    description="The call's output tokens, with reasoning.",
+)
+def output_tokens(step: Step, _: Context) -> Outcome:
+    if step.usage is None:
+        return _NOT_REPORTED if step.kind == "llm" else None
+    return _NOT_REPORTED if step.usage.output is None else step.usage.output
+
+
+@metric(
+    "cost_usd",
+    level="span",
+    unit="usd",
+    better="lower",
+    description="The call's cost. `label` names the price entry that gave it.",
+)
+def cost_usd(step: Step, _: Context) -> Outcome:
+    if step.cost is not None:
+        return Value(step.cost.usd, None, step.cost.source)
+    if step.usage is None:
+        return _NOT_REPORTED if step.kind == "llm" else None
+    if step.usage.input is None:
+        return _NOT_REPORTED
+    return Unknown(f"no price for {step.span.model[:MAX_NAME] or 'a call that names no model'}")

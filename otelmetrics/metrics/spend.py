@@ -1,0 +1,144 @@
+"""Tokens, money and room in the context window."""
+
+from math import fsum
+from typing import Any
+
+from otelmetrics.metrics.context import NO_LLM_SPANS, Context
+from otelmetrics.metrics.details import MAX_NAME, capped, set_off_by
+from otelmetrics.metrics.registry import Outcome, Unknown, Value, metric
+from otelmetrics.model.session import Session
+
+DEFAULT_CONTEXT_WINDOW = 128_000
+UNNAMED_MODEL = "(unnamed)"
+
+_NO_USAGE = Unknown("no call reported its usage", {"coverage": 0.0})
+_NO_LLM_CALLS = Unknown("there are no model calls")
+
+_TOKEN_METRICS = {
+    "input_tokens": "Input tokens, with cache reads and writes.",
+    "output_tokens": "Output tokens, with reasoning.",
+    "total_tokens": "Input plus output tokens.",
+    "cached_input_tokens": "Input tokens read from a cache.",
+    "cache_write_tokens": "Input tokens written to a cache.",
+    "reasoning_tokens": "Output tokens spent on reasoning.",
+}
+
+
+def _token_sums(session: Session) -> list[Outcome]:
+    """One outcome for each of `_TOKEN_METRICS`, in that order."""
+    if not session.billable:
+        return [Value(0, {"coverage": 1.0}) if session.llm_traced else NO_LLM_SPANS] * len(_TOKEN_METRICS)
+    reported = 0
+    input = output = read = written = reasoning = None
+    for step in session.billable:
+        if (usage := step.usage) is None:
+            continue
+        reported += 1
+        if usage.input is not None:
+            input = (input or 0) + usage.input
+        if usage.output is not None:
+            output = (output or 0) + usage.output
+        if usage.cache_read is not None:
+            read = (read or 0) + usage.cache_read
+        if usage.cache_write is not None:
+            written = (written or 0) + usage.cache_write
+        if usage.reasoning is not None:
+            reasoning = (reasoning or 0) + usage.reasoning
+    if not reported:
+        return [_NO_USAGE] * len(_TOKEN_METRICS)
+    total = None if input is None and output is None else (input or 0) + (output or 0)
+    details = {"coverage": reported / len(session.billable)}
+    absent = Unknown("no call reported it", details)
+    return [absent if sum is None else Value(sum, details) for sum in (input, output, total, read, written, reasoning)]
+
+
+def _declare_token_sum(place: int, name: str, description: str) -> None:
+    @metric(
+        name,
+        unit="tokens",
+        better=None if "cache" in name else "lower",
+        per_agent=True,
+        description=f"{description} `details.coverage` is the share of calls that reported usage.",
+    )
+    def token_sum(session: Session, context: Context) -> Outcome:
+        return context.once(_token_sums, session)[place]
+
+
+for _place, (_name, _description) in enumerate(_TOKEN_METRICS.items()):
+    _declare_token_sum(_place, _name, _description)
+
+
+@metric(
+    "cost_usd",
+    unit="usd",
+    better="lower",
+    per_agent=True,
+    description="The cost of the calls that could be priced; unknown if none could. `details` has their share "
+    "(`coverage`), the `unpriced_models`, the `prices` used and the cost `by_model`.",
+)
+def cost_usd(session: Session, _: Context) -> Outcome:
+    if not session.billable and not session.llm_traced:
+        return NO_LLM_SPANS
+    costs: list[float] = []
+    by_model: dict[str, float] = {}
+    prices: set[str] = set()
+    unpriced: set[str] = set()
+    for step in session.billable:
+        model = step.span.model[:MAX_NAME] or UNNAMED_MODEL
+        if (cost := step.cost) is not None:
+            costs.append(cost.usd)
+            by_model[model] = by_model.get(model, 0.0) + cost.usd
+            prices.add(cost.source)
+        elif step.usage is not None and step.usage.input is not None:
+            unpriced.add(model)
+    details: dict[str, Any] = {
+        "coverage": len(costs) / len(session.billable) if session.billable else 1.0,
+        "unpriced_models": sorted(unpriced),
+        "prices": sorted(prices),
+        "by_model": by_model,
+    }
+    capped(details, "unpriced_models", "prices", "by_model")
+    if costs or not session.billable:
+        return Value(fsum(costs), details)
+    return Unknown(f"no price for {', '.join(sorted(unpriced)[:5])}" if unpriced else _NO_USAGE.reason, details)
+
+
+def pressure(tokens: int, window: int | None = None) -> float:
+    """How much of a context window one call's input and output fill."""
+    return tokens / (window or DEFAULT_CONTEXT_WINDOW)
+
+
+@metric(
+    "token_budget_pressure",
+    unit="ratio",
+    better="lower",
+    per_agent=True,
+    description="The fullest model call: its input plus output over the model's context window, else over 128,000. "
+    "`details` names the first call above `pressure_threshold`, else the fullest.",
+)
+def token_budget_pressure(session: Session, context: Context) -> Outcome:
+    if not session.llm_traced:
+        return NO_LLM_SPANS
+    threshold, window_of = context.settings.pressure_threshold, context.pricing.context_window
+    highest, fullest, over = -1.0, None, []
+    for call in session.llm_calls:
+        if call.usage is None or call.usage.input is None:
+            continue
+        tokens, window = call.usage.input + (call.usage.output or 0), window_of(call.span.model, call.span.provider)
+        share = pressure(tokens, window)
+        if share > threshold:
+            over.append(call)
+        if share > highest:
+            highest, fullest = share, (call, tokens, window)
+    if fullest is None:
+        return _NO_USAGE if session.llm_calls else _NO_LLM_CALLS
+    call, tokens, window = fullest
+    details = set_off_by(
+        over[0] if over else call,
+        calls_over_threshold=len(over),
+        model=call.span.model[:MAX_NAME],
+        tokens=tokens,
+        window=window or DEFAULT_CONTEXT_WINDOW,
+        window_assumed=window is None,
+    )
+    return Value(highest, details)
