@@ -23,15 +23,15 @@ class Price(Section):
 class MetricSettings(Section):
     """Prices, thresholds and your own metrics."""
 
-    prices: dict[str, Price] = {}
+    prices: dict[str, Price] = Field(default_factory=dict)
     """Your own prices, by model name. They come before the bundled price table."""
-    aliases: dict[str, str] = {}
+    aliases: dict[str, str] = Field(default_factory=dict)
     """The model that a name in your spans stands for, such as a deployment name or an inference profile."""
-    context_windows: dict[str, PositiveInt] = {}
+    context_windows: dict[str, PositiveInt] = Field(default_factory=dict)
     """Context windows in tokens, by model name. They come before the bundled price table's."""
     retry_threshold: PositiveInt = 3
     """`retry_explosion` is 1 when `retry_streak` exceeds this."""
     pressure_threshold: float = Field(0.8, gt=0, allow_inf_nan=False)
     """A model call that fills more than this share of its context window is named in `token_budget_pressure`."""
-    plugins: list[str] = []
+    plugins: list[str] = Field(default_factory=list)
     """Python modules, or paths of `.py` files, that declare your own metrics."""

@@ -1,6 +1,6 @@
 """One model's prices as plain floats, and the sum that turns usage into dollars."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
 from msgspec import Struct
@@ -28,7 +28,7 @@ _LATEST = datetime.max.replace(tzinfo=UTC)
 
 class Entry(Struct, frozen=True):
     source: str
-    periods: list[tuple[Callable[[datetime], bool] | None, Tiers]]  # the last one in force wins, else the first
+    periods: Sequence[tuple[Callable[[datetime], bool] | None, Tiers]]  # the last one in force wins, else the first
     context_window: int | None = None
 
     def cost(self, usage: Usage, time: int) -> Cost | None:

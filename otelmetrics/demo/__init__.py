@@ -1,0 +1,1 @@
+"""A scripted support app that gives the processor something to find."""
