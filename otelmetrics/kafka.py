@@ -86,8 +86,10 @@ async def create_topics(settings: KafkaSettings, names: Iterable[str]) -> None:
     for topic in topics:
         topic.replication_factor = settings.replication or -1  # the broker's default, which the constructor rejects
     async with connected(AIOKafkaAdminClient(**connection_options(settings))) as admin:
-        with suppress(IncompatibleBrokerVersion):
-            await admin.create_topics(topics)
+        cluster = await admin.describe_cluster()
+        if any(broker["node_id"] == cluster["controller_id"] for broker in cluster["brokers"]):
+            with suppress(IncompatibleBrokerVersion):
+                await admin.create_topics(topics)
 
 
 class Producer:

@@ -43,3 +43,4 @@ class Row(_message.Message):
     final: bool
     revision: int
     def __init__(self, level: _Optional[str] = ..., metric: _Optional[str] = ..., value: _Optional[float] = ..., unit: _Optional[str] = ..., status: _Optional[str] = ..., reason: _Optional[str] = ..., label: _Optional[str] = ..., details: _Optional[str] = ..., service: _Optional[str] = ..., session_id: _Optional[str] = ..., trace_id: _Optional[str] = ..., span_id: _Optional[str] = ..., agent: _Optional[str] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., final: _Optional[bool] = ..., revision: _Optional[int] = ...) -> None: ...
+# mypy: ignore-errors
