@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from random import Random
 
+import requests
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
@@ -33,13 +34,12 @@ def send_traffic(
     """
     session_ids, spans = record(sessions, seed)
     url = endpoint.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
-    exporter = OTLPSpanExporter(url, headers=dict(headers or {}))
-    try:
+    with requests.Session() as http:
+        http.trust_env = False  # a proxy named in the environment would take the traffic off this machine
+        exporter = OTLPSpanExporter(url, headers=headers, session=http)
         for start in range(0, len(spans), _BATCH):
             if exporter.export(spans[start : start + _BATCH]) is not SpanExportResult.SUCCESS:
                 raise UserError(f"the demo app could not export its spans to {url}")
-    finally:
-        exporter.shutdown()
     return session_ids
 
 
