@@ -17,7 +17,7 @@ from otelmetrics.receive.otlp import Decoded
 
 _GZIP = b"\x1f\x8b"
 _HEAD_BYTES = 1 << 16  # How much of a file is looked at to tell its format.
-_UNREMARKABLE = {".md", ".rst", ".txt", ".py", ".sh", ".yaml", ".yml", ".toml", ".html", ".png"}
+_NEVER_TRACES = {".md", ".rst", ".py", ".sh", ".yaml", ".yml", ".toml", ".html", ".png"}
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ def _sources(name: str | Path) -> list[_Source]:
 def _walk(folder: Path) -> Iterator[Path]:
     """Unlike `rglob`, this stays out of hidden folders and does not conceal one that cannot be read."""
     for path in sorted(folder.iterdir()):
-        if path.name.startswith("."):
+        if path.name.startswith(".") or path.suffix.lower() in _NEVER_TRACES:
             continue
         if path.is_file():
             yield path
@@ -87,8 +87,7 @@ def _read(source: _Source, advance: Callable[[int], None]) -> Iterator[Decoded]:
     except NotTelemetry as error:
         if not source.in_folder:
             raise UserError(f"{name}: {error}") from error
-        if Path(name).suffix.lower() not in _UNREMARKABLE:
-            log.warning("Passed over %s, which is not a trace file", name)
+        log.warning("Passed over %s, which is not a trace file", name)
     except Broken as error:
         raise UserError(f"{name}: {error}") from error
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:

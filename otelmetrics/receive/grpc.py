@@ -26,7 +26,9 @@ async def start_grpc(intake: Intake, address: str, security: SecuritySettings) -
     reads = asyncio.Semaphore(_CONCURRENT_READS)
     for name, service in _SERVICES.items():
         # The same on the wire as a unary call, but the handler runs, and checks the token, before the message is read.
-        export = grpc.stream_unary_rpc_method_handler(partial(_export, intake, reads, service))
+        export: grpc.RpcMethodHandler[bytes, bytes] = grpc.stream_unary_rpc_method_handler(
+            partial(_export, intake, reads, service)
+        )
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, {"Export": export})])
     try:
         if security.tls_key and security.tls_certificate:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from otelmetrics.receive.otlp_json import BROKEN
+from otelmetrics.receive.otlp_json import BROKEN, unsigned
 
 _VALUE_KINDS = {"bool": "boolValue", "int64": "intValue", "float64": "doubleValue", "binary": "bytesValue"}
 _SPAN_FIELDS = ("span.kind", "otel.status_code", "otel.status_description", "error")
@@ -36,13 +36,13 @@ def _span(span: dict[str, Any], tags: dict[str, Any]) -> dict[str, Any]:
     same_trace = [reference for reference in references if _ids(reference)["traceId"] == ids["traceId"]]
     parent = min(same_trace, key=lambda reference: reference.get("refType") != "CHILD_OF", default=None)
     failed = str(tags.get("error")).lower() == "true"
-    start, duration = span.get("startTime"), span.get("duration")
+    start, duration = unsigned(span.get("startTime")), unsigned(span.get("duration"))
     return ids | {
         "parentSpanId": _ids(parent)["spanId"] if parent else (span.get("parentSpanID") or "").zfill(16),
         "name": span.get("operationName"),
         "kind": tags.get("span.kind"),
-        "startTimeUnixNano": start and int(start) * 1000,
-        "endTimeUnixNano": None if duration is None else start and (int(start) + int(duration)) * 1000,
+        "startTimeUnixNano": start and start * 1000,
+        "endTimeUnixNano": (start + duration) * 1000 if start and duration is not None else None,
         "status": {
             "code": "ERROR" if failed else tags.get("otel.status_code"),
             "message": tags.get("otel.status_description"),
@@ -61,7 +61,7 @@ def _ids(source: dict[str, Any]) -> dict[str, Any]:
 def _event(entry: dict[str, Any]) -> dict[str, Any]:
     fields = entry.get("fields") or []
     return {
-        "timeUnixNano": int(entry.get("timestamp") or 0) * 1000,
+        "timeUnixNano": (unsigned(entry.get("timestamp")) or 0) * 1000,
         "name": next((field.get("value") for field in fields if field["key"] == "event"), None),
         "attributes": _attributes(fields, without=("event",)),
     }

@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from otelmetrics.receive.invalid_text import mended
 from otelmetrics.receive.otlp_json import BROKEN, fill, items
 
 Request = ExportTraceServiceRequest | ExportLogsServiceRequest
@@ -48,12 +49,10 @@ class Decoded:
 def decode(body: bytes, signal: Signal, *, json: bool) -> Decoded:
     if json:
         return decode_document(_parse_json(body), signal)
-    request = _empty(signal)
     try:
-        request.ParseFromString(body)
+        return _validated(_parse_protobuf(body, signal), Counter())
     except DecodeError as error:
         raise Undecodable(f"not OTLP protobuf ({error})") from error
-    return _validated(request, Counter())
 
 
 def decode_document(document: Any, signal: Signal) -> Decoded:
@@ -80,6 +79,14 @@ def decode_document(document: Any, signal: Signal) -> Decoded:
     return _validated(request, rejected)
 
 
+def _parse_protobuf(body: bytes, signal: Signal) -> Request:
+    request = _empty(signal)
+    try:
+        return request.FromString(body)
+    except DecodeError:
+        return request.FromString(mended(body, request.DESCRIPTOR))
+
+
 def _parse_json(body: bytes) -> Any:
     try:
         return loads(body.decode("utf-8-sig", "replace") or "{}")
@@ -103,7 +110,8 @@ def _list(source: Any, names: tuple[str, ...]) -> list[Any]:
 
 def _validated(request: Request, rejected: Counter[str]) -> Decoded:
     if isinstance(request, ExportTraceServiceRequest):
-        scopes = (scope for resource in request.resource_spans for scope in resource.scope_spans)
+        # Slices, because protobuf ends each loop over its own lists with a costly IndexError.
+        scopes = (scope for resource in request.resource_spans[:] for scope in resource.scope_spans[:])
         accepted = sum(_keep_valid_spans(scope.spans, rejected) for scope in scopes)
     else:
         groups = (scope for resource in request.resource_logs for scope in resource.scope_logs)
@@ -113,7 +121,7 @@ def _validated(request: Request, rejected: Counter[str]) -> Decoded:
 
 def _keep_valid_spans(spans: Any, rejected: Counter[str]) -> int:
     valid = []
-    for span in spans:
+    for span in spans[:]:
         trace_id, span_id, parent_id = span.trace_id, span.span_id, span.parent_span_id
         if len(trace_id) != 16 or trace_id == _NO_TRACE:
             rejected["trace_id"] += 1

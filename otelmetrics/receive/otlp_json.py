@@ -66,11 +66,11 @@ def _converter(field: Any) -> Callable[[Any], Any]:
         for member in field.enum_type.values:
             for spelling in (member.name, member.name.rpartition("_")[2], str(member.number)):
                 numbers[spelling] = member.number
-        return lambda value: numbers.get(str(value).upper(), 0)
+        return lambda value: numbers.get(str(value).upper().removesuffix(".0"), 0)
     if field.type == FieldDescriptor.TYPE_STRING:
         return _text
     limit = 2**64 if field.cpp_type == FieldDescriptor.CPPTYPE_UINT64 else 2**32
-    return lambda value: _unsigned(value, limit)
+    return lambda value: unsigned(value, limit) or 0  # OTLP reads 0 as not given.
 
 
 def _fill_each(messages: Any, source: Any) -> None:
@@ -149,13 +149,13 @@ def _integer(value: Any) -> int:
     return int(value)
 
 
-def _unsigned(value: Any, limit: int) -> int:
-    """A time or a count; 0, which OTLP reads as not given, if it is impossible."""
+def unsigned(value: Any, limit: int = 2**64) -> int | None:
+    """A time or a count; None if it is impossible."""
     try:
         number = _integer(value)
     except BROKEN:
-        return 0
-    return number if 0 <= number < limit else 0
+        return None
+    return number if 0 <= number < limit else None
 
 
 def _finite(value: Any) -> float:

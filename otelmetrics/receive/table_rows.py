@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from itertools import zip_longest
 from typing import Any
 
-from otelmetrics.receive.otlp_json import BROKEN
+from otelmetrics.receive.otlp_json import BROKEN, unsigned
 
 _VALUE_KINDS = {bool: "boolValue", int: "intValue", float: "doubleValue"}
 _FRACTION = re.compile(r"[.,](\d+)")
@@ -31,7 +31,7 @@ def resource_span(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _span(row: dict[str, Any]) -> dict[str, Any]:
-    start, duration = _nanoseconds(row.get("Timestamp")), row.get("Duration")
+    start, duration = _nanoseconds(row.get("Timestamp")), unsigned(row.get("Duration"))
     return {
         "traceId": row["TraceId"],
         "spanId": row["SpanId"],
@@ -40,7 +40,7 @@ def _span(row: dict[str, Any]) -> dict[str, Any]:
         "name": row.get("SpanName"),
         "kind": row.get("SpanKind"),
         "startTimeUnixNano": start,
-        "endTimeUnixNano": start + int(duration) if start and duration is not None else None,
+        "endTimeUnixNano": start + duration if start and duration is not None else None,
         "status": {"code": row.get("StatusCode"), "message": row.get("StatusMessage")},
         "attributes": _attributes(row.get("SpanAttributes")),
         "events": [
