@@ -73,6 +73,6 @@ async def _read(context: "grpc.aio.ServicerContext[bytes, bytes]", reads: asynci
             body: object = await context.read()
     except TimeoutError:
         raise Refusal("failed", f"the request did not arrive in full within {READ_SECONDS} s") from None
-    if not isinstance(body, bytes):  # gRPC has already answered, if the message was over the limit.
-        raise Refusal("undecodable", "the call carried no message that could be read")
+    if not isinstance(body, bytes):  # gRPC answers an oversized message by itself, and shows us an empty call.
+        raise Refusal("too_large", "the call carried no message within the size limit")
     return body
