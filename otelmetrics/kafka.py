@@ -18,6 +18,7 @@ from otelmetrics.config.kafka import KafkaSettings
 from otelmetrics.model.errors import UserError
 
 Record = tuple[bytes, bytes]  # key and value
+Run = tuple[bytes, list[bytes]]  # a key and some of its values
 
 REQUEST_SECONDS = 10
 FRAMING_BYTES = 200  # more than Kafka adds to a lone record
@@ -102,11 +103,11 @@ class Producer:
         self._known_topics: set[str] = set()
         self._turn = asyncio.Lock()
 
-    async def send(self, topic: str, records: list[Record]) -> list[Record]:
+    async def send(self, topic: str, runs: list[Run]) -> list[Record]:
         """Returns, once all in-sync replicas have the rest, the records that are too large ever to be taken."""
         async with self._turn:
             try:
-                return await self._send(topic, records)
+                return await self._send(topic, runs)
             except Exception:
                 await self.stop()
                 raise
@@ -117,16 +118,17 @@ class Producer:
         if client:
             await close(client)
 
-    async def _send(self, topic: str, records: list[Record]) -> list[Record]:
+    async def _send(self, topic: str, runs: list[Run]) -> list[Record]:
         async with asyncio.timeout(3 * REQUEST_SECONDS):
             count = await self._count_partitions(topic)
         limit = self._settings.max_message_bytes - FRAMING_BYTES
         refused: list[Record] = []
         partitions: dict[int, list[Record]] = defaultdict(list)
-        by_key = {key: partitions[(murmur2(key) & 0x7FFFFFFF) % count] for key in {key for key, _ in records}}
-        for record in records:
-            key, value = record
-            (by_key[key] if len(key) + len(value) <= limit else refused).append(record)
+        by_key = {key: partitions[(murmur2(key) & 0x7FFFFFFF) % count] for key in dict(runs)}
+        for key, values in runs:
+            share, room = by_key[key], limit - len(key)
+            for value in values:
+                (share if len(value) <= room else refused).append((key, value))
         # Every partition settles before a failure is raised, so that no old batch can land after its retry.
         sends = (self._send_partition(topic, partition, share) for partition, share in partitions.items())
         for outcome in await asyncio.gather(*sends, return_exceptions=True):

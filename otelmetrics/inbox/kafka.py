@@ -112,8 +112,8 @@ class KafkaInbox:
         return self._backlog.mark()
 
     async def _produce(self, requests: list[list[Record]]) -> set[Record]:
-        records = [record for request in requests for record in request]
-        return set(await self._producer.send(self._settings.inbox_topic, records))
+        runs = [(key, [value]) for request in requests for key, value in request]
+        return set(await self._producer.send(self._settings.inbox_topic, runs))
 
     def _decode(self, message: Message) -> list[bytes]:
         topic, partition = message.partition

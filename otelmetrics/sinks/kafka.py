@@ -3,12 +3,13 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import groupby
 from pathlib import Path
 
 from msgspec import msgpack
 
 from otelmetrics.config.kafka import KafkaSettings
-from otelmetrics.kafka import Producer, Record
+from otelmetrics.kafka import Producer, Run
 from otelmetrics.model.errors import Overloaded
 from otelmetrics.model.row import Row
 from otelmetrics.queue import DurableQueue
@@ -16,7 +17,7 @@ from otelmetrics.sinks.delivery import deliver
 from otelmetrics.sinks.encoding import ENCODERS
 
 _BATCH_BYTES = 4 * 1024**2
-_decode_entry = msgpack.Decoder(tuple[str, list[Record]]).decode
+_decode_entry = msgpack.Decoder(tuple[str, list[Run]]).decode
 
 
 class KafkaSink:
@@ -48,22 +49,22 @@ class KafkaSink:
 
     async def write(self, rows: list[Row]) -> None:
         if rows:
-            records = [((row.session_id or row.service).encode(), self._encode(row)) for row in rows]
-            await self._submit(self._topic, records)
+            runs = groupby(rows, key=lambda row: row.session_id or row.service)
+            await self._submit(self._topic, [(key.encode(), list(map(self._encode, run))) for key, run in runs])
 
     async def send(self, topic: str, key: bytes, value: bytes) -> None:
-        await self._submit(topic, [(key, value)])
+        await self._submit(topic, [(key, [value])])
 
     async def drained(self) -> None:
         """Returns once the broker has all that was written before this call."""
         if self._outbox:
             await self._outbox.wait(self._outbox.mark())
 
-    async def _submit(self, topic: str, records: list[Record]) -> None:
+    async def _submit(self, topic: str, runs: list[Run]) -> None:
         if not self._outbox:
-            await self._produce(topic, records)
+            await self._produce(topic, runs)
             return
-        entry = msgpack.encode((topic, records))
+        entry = msgpack.encode((topic, runs))
         while True:
             try:
                 await self._outbox.append(entry)
@@ -76,14 +77,14 @@ class KafkaSink:
     async def _forward(self, outbox: DurableQueue) -> None:
         while True:
             await outbox.wait(lambda: outbox.size)
-            topics: dict[str, list[Record]] = defaultdict(list)
-            for topic, records in map(_decode_entry, await deliver("kafka", lambda: outbox.take(_BATCH_BYTES))):
-                topics[topic] += records
-            for topic, records in topics.items():
-                await self._produce(topic, records)
+            topics: dict[str, list[Run]] = defaultdict(list)
+            for topic, runs in map(_decode_entry, await deliver("kafka", lambda: outbox.take(_BATCH_BYTES))):
+                topics[topic] += runs
+            for topic, runs in topics.items():
+                await self._produce(topic, runs)
             await deliver("kafka", outbox.release)
 
-    async def _produce(self, topic: str, records: list[Record]) -> None:
-        for key, value in await deliver("kafka", lambda: self._producer.send(topic, records)):
+    async def _produce(self, topic: str, runs: list[Run]) -> None:
+        for key, value in await deliver("kafka", lambda: self._producer.send(topic, runs)):
             name = f"message of {topic} with key {key.decode(errors='replace')}"
             self._set_aside("kafka", name, "larger than kafka.max_message_bytes or the broker's limit", value)
