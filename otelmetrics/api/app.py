@@ -1,0 +1,48 @@
+"""The application on the API port."""
+
+import asyncio
+import logging
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+
+from otelmetrics.api import health, sessions
+from otelmetrics.api.common import SCHEMAS, reply
+from otelmetrics.model.errors import StoreError, UserError
+from otelmetrics.pipeline.service import Gateway, Service
+
+log = logging.getLogger(__name__)
+
+STORE_ROUTERS = [
+    sessions.router,
+]
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        document.setdefault("components", {}).setdefault("schemas", {}).update(SCHEMAS)
+        return document
+
+
+def create_api(service: Gateway, stopping: asyncio.Event) -> FastAPI:
+    # FastAPI's pages of documentation load their scripts from other sites.
+    app = _Api(title="otelmetrics", version=version("otelmetrics"), docs_url=None, redoc_url=None)
+    app.state.service, app.state.stopping = service, stopping
+    app.include_router(health.router)
+    if isinstance(service, Service):
+        for router in STORE_ROUTERS:
+            app.include_router(router)
+    app.add_exception_handler(UserError, _bad_request)
+    app.add_exception_handler(StoreError, _store_failed)
+    return app
+
+
+def _bad_request(_: Request, error: Exception) -> Response:
+    return reply({"detail": str(error)}, 400)
+
+
+def _store_failed(_: Request, error: Exception) -> Response:
+    log.warning("A query failed: %r", str(error))
+    return reply({"detail": "ClickHouse could not answer; the server's log has the cause"}, 503)

@@ -1,0 +1,43 @@
+"""The commands. Each imports what it needs only when it runs, so that `--help` is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from otelmetrics.cli import analyze, catalog, query, serve, store
+from otelmetrics.cli.terminal import printable
+from otelmetrics.model.errors import StoreError, UserError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(serve.serve)
+app.command()(serve.demo)
+app.command()(analyze.analyze)
+app.command("import")(store.import_files)
+app.command()(store.recompute)
+app.command()(store.delete)
+app.command()(query.query)
+app.command()(catalog.metrics)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"otelmetrics {version('otelmetrics')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Tells whether AI agents loop, fail, waste money or drift, from their OpenTelemetry traces."""
+
+
+def main() -> None:
+    try:
+        app()
+    except (UserError, StoreError) as error:
+        print(f"otelmetrics: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,73 @@
+"""Metrics over files, with no server."""
+
+from collections.abc import Iterable
+from itertools import chain
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from otelmetrics.cli.inputs import read_parts
+from otelmetrics.cli.options import Config, Format, OutputFormat, Paths, settings_from
+from otelmetrics.cli.terminal import print_csv, print_json_lines, print_table, tell
+
+if TYPE_CHECKING:
+    from otelmetrics.model.row import Row
+
+TABLE_ROWS = 2000
+SUBJECTS = {
+    "span": ("session_id", "span_id"),
+    "agent": ("session_id", "agent"),
+    "population": ("service", "agent"),
+}
+
+
+def analyze(
+    paths: Paths,
+    output: OutputFormat = Format.table,
+    level: Annotated[
+        Literal["span", "session", "agent", "population"] | None, typer.Option(help="Only rows of this level.")
+    ] = None,
+    config: Config = None,
+) -> None:
+    """Compute metrics from trace files, with no server."""
+    from otelmetrics.pipeline.batch import scratch_analysis
+    from otelmetrics.pipeline.population import population_rows
+    from otelmetrics.store.rows import RowFilter, read_rows
+
+    settings = settings_from(config)
+    if output is Format.table:
+        level = level or "session"
+    with scratch_analysis(settings, read_parts(paths, settings)) as database:
+        population = population_rows(database, settings, None) if level in (None, "population") else []
+        rows = chain(read_rows(database, RowFilter(level=level)), population)
+        if output is Format.jsonl:
+            print_json_lines(rows)
+        elif output is Format.csv:
+            _print_csv(rows)
+        else:
+            _print_table(rows, level or "session")
+
+
+def _print_csv(rows: Iterable["Row"]) -> None:
+    from msgspec import json, to_builtins
+
+    from otelmetrics.model.row import Row
+
+    flat = (to_builtins(row) | {"details": json.encode(row.details).decode()} for row in rows)
+    print_csv(Row.__struct_fields__, (list(fields.values()) for fields in flat))
+
+
+def _print_table(rows: Iterable["Row"], level: str) -> None:
+    from rich.console import Console
+
+    from otelmetrics.cli.findings import render_findings
+
+    if level == "session":
+        Console().print(render_findings(rows))
+        return
+    shown = [row for row, _ in zip(rows, range(TABLE_ROWS + 1), strict=False)]
+    fields = (*SUBJECTS[level], "metric", "value", "unit")
+    cells = ([*(getattr(row, field) for field in fields), row.label or row.reason] for row in shown[:TABLE_ROWS])
+    print_table([*fields, "note"], cells)
+    if len(shown) > TABLE_ROWS:
+        tell(f"These are the first {TABLE_ROWS:,} rows. --format csv and --format jsonl give all.")

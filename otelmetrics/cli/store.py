@@ -1,0 +1,84 @@
+"""Commands that change the store. They work whether or not a server is running on it."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from otelmetrics.cli.inputs import read_parts
+from otelmetrics.cli.options import ClickHouse, Config, DataDir, Kafka, Paths, Since, Until, settings_from
+from otelmetrics.cli.terminal import tell
+from otelmetrics.model.errors import UserError
+
+if TYPE_CHECKING:
+    from otelmetrics.config.settings import Settings
+    from otelmetrics.model.archive import Revision
+    from otelmetrics.store.database import Database
+
+
+def import_files(
+    paths: Paths, data_dir: DataDir = None, clickhouse: ClickHouse = None, kafka: Kafka = None, config: Config = None
+) -> None:
+    """Load trace files into the store. Loading a file again changes nothing."""
+    from otelmetrics.pipeline.batch import load
+    from otelmetrics.store.opening import open_store
+
+    settings = settings_from(config, data_dir=data_dir, clickhouse=clickhouse, kafka=kafka)
+    with open_store(settings, create=True) as database:
+        count = _write(database, settings, load(database, settings, read_parts(paths, settings)))
+    tell(f"Imported {count:,} new or changed sessions.")
+
+
+def recompute(
+    since: Since = None,
+    until: Until = None,
+    data_dir: DataDir = None,
+    clickhouse: ClickHouse = None,
+    kafka: Kafka = None,
+    config: Config = None,
+) -> None:
+    """Compute stored sessions again, with today's metrics and prices."""
+    from otelmetrics.pipeline import batch
+    from otelmetrics.store.opening import open_store
+
+    settings = settings_from(config, data_dir=data_dir, clickhouse=clickhouse, kafka=kafka)
+    with open_store(settings) as database:
+        count = _write(database, settings, batch.recompute(database, settings, since=since, until=until))
+    tell(f"Recomputed {count:,} sessions.")
+
+
+def delete(
+    session_id: Annotated[str, typer.Argument(metavar="SESSION_ID")],
+    data_dir: DataDir = None,
+    clickhouse: ClickHouse = None,
+    kafka: Kafka = None,
+    config: Config = None,
+) -> None:
+    """Remove a session for good, and retract its rows in Kafka."""
+    from otelmetrics.pipeline import batch
+    from otelmetrics.store.opening import open_store
+    from otelmetrics.store.sessions import session_exists
+
+    settings = settings_from(config, data_dir=data_dir, clickhouse=clickhouse, kafka=kafka)
+    with open_store(settings) as database:
+        if not session_exists(database, session_id):
+            raise UserError(f"no session {session_id}")
+        _write(database, settings, batch.delete(database, settings, session_id))
+    tell("Deleted.")
+
+
+def _write(database: "Database", settings: "Settings", revisions: Iterable["Revision"]) -> int:
+    """Returns the number of sessions written."""
+    import asyncio
+
+    from otelmetrics.pipeline.publish import direct_publisher
+
+    async def write() -> int:
+        written: dict[str, bool] = {}
+        async with direct_publisher(database, settings) as publisher:
+            for revision in revisions:
+                await publisher.revision(revision)
+                written.update((record.session_id, record.live) for record in revision.sessions)
+        return sum(written.values())
+
+    return asyncio.run(write())

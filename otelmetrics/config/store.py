@@ -1,0 +1,39 @@
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from pydantic import Field, SecretStr, field_validator
+
+from otelmetrics.config.section import Section
+
+
+class ClickHouseSettings(Section):
+    url: SecretStr | None = None
+    """A server's HTTP interface, as `http[s]://[user:password@]host[:port][/database]`. Unset, it runs embedded."""
+    database: str = Field("otelmetrics", pattern=r"^[A-Za-z_]\w*$")
+    """The database, unless the URL names one. It is created if it is missing."""
+    username: str | None = None
+    """The user, unless the URL names one."""
+    password: SecretStr | None = None
+    """The password, unless the URL holds one."""
+    ca_certificate: Path | None = None
+    """The certificate authority that signed the server's certificate, if the system does not trust it."""
+    replicated: bool = False
+    """Create Replicated tables, at the server's default replica path."""
+    cluster: str | None = Field(None, pattern=r"^[\w{}-]+$")
+    """Run schema changes `ON CLUSTER` with this name. The cluster must have one shard."""
+
+    @field_validator("url")
+    @classmethod
+    def _is_http(cls, url: SecretStr | None) -> SecretStr | None:
+        if url:
+            parts = urlsplit(url.get_secret_value())
+            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+                raise ValueError("expected the server's HTTP interface, such as http://localhost:8123")
+        return url
+
+
+class RetentionSettings(Section):
+    span_days: int = Field(30, ge=1, le=3650)
+    """Days after their arrival that spans are kept, with their content and their span rows."""
+    row_days: int = Field(90, ge=1, le=3650)
+    """Days after their last revision that all other rows are kept."""

@@ -1,0 +1,79 @@
+"""What the session buffer asks of the store, and what it hands back to be written."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from msgspec import Raw, Struct, structs
+
+from otelmetrics.model.records import SessionRecord, SessionState, SpanRecord
+from otelmetrics.model.row import Row
+
+
+class StoredPart(Struct, gc=False):
+    trace_id: str
+    part: int
+    in_session: bool  # it names a session, or has a span that makes one
+    data: Raw
+
+
+class CallLink(Struct, gc=False):
+    """A model span, filed under a key that any other description of the same call also derives."""
+
+    key: int
+    trace_id: str
+    span_id: str
+    scope: str
+    start: int
+    end: int
+
+
+class Archive(Protocol):
+    def add(self, parts: list[StoredPart], links: list[CallLink]) -> None: ...
+
+    def part_ids(self, trace_ids: Collection[str]) -> dict[str, set[int]]: ...
+
+    def parts(self, trace_ids: Collection[str]) -> Iterator[tuple[int, str]]: ...
+
+    def links(self, keys: Collection[int]) -> list[CallLink]: ...
+
+    def states(self, session_ids: Collection[str]) -> list[SessionState]: ...
+
+    def deleted(self, ids: Collection[str]) -> set[str]: ...
+
+    def session_records(self, session_ids: Collection[str]) -> list[SessionRecord]: ...
+
+    def span_records(self, trace_ids: Collection[str]) -> list[SpanRecord]: ...
+
+    def judged_rows(self, session_ids: Collection[str]) -> list[Row]: ...
+
+
+@dataclass
+class Revision:
+    """The records that one refresh changed, and those that they replace."""
+
+    number: int
+    spans: list[SpanRecord] = field(default_factory=list)
+    sessions: list[SessionRecord] = field(default_factory=list)
+    # Pairs of an old record and its successor, where the successor may lack some of its rows.
+    replaced: list[tuple[SpanRecord, SpanRecord] | tuple[SessionRecord, SessionRecord]] = field(default_factory=list)
+    orphans: list[Row] = field(default_factory=list)  # judges' rows of sessions that are no more
+    erased_sessions: set[str] = field(default_factory=set)
+    erased_traces: set[str] = field(default_factory=set)
+
+    def rows(self, *, final: bool) -> list[Row]:
+        records: list[SpanRecord | SessionRecord] = [*self.spans, *self.sessions]
+        return [row for record in records if record.live and record.final == final for row in record.rows()]
+
+    def retractions(self) -> list[Row]:
+        gone = list(self.orphans)
+        for old, new in self.replaced:
+            kept = {row.identity for row in new.rows()} if new.live else set()
+            gone += (row for row in old.rows() if row.identity not in kept)
+        return [retracted(row, self.number) for row in gone]
+
+
+def retracted(row: Row, revision: int) -> Row:
+    return structs.replace(
+        row, status="retracted", value=None, reason="", label="", details={}, final=True, revision=revision
+    )

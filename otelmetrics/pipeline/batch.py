@@ -1,0 +1,92 @@
+"""The same stages without a server: files or stored sessions in, revisions out."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from otelmetrics.config.settings import Settings
+from otelmetrics.dialects import Normalizer
+from otelmetrics.metrics import Scorer
+from otelmetrics.model.archive import Revision
+from otelmetrics.model.span import Part, encode_part
+from otelmetrics.receive.otlp import Decoded
+from otelmetrics.sessions.buffer import SessionBuffer
+from otelmetrics.store.archive import StoreArchive
+from otelmetrics.store.database import Database
+from otelmetrics.store.opening import scratch_store
+from otelmetrics.store.sessions import session_ids
+
+BYTES_AN_INSERT = 16 << 20
+SCOPES_NAMED = 20
+
+
+@dataclass
+class Tally:
+    """What the input held, so that the user can be told why a result is thin."""
+
+    spans: int = 0
+    understood: int = 0  # as a model, tool, agent or retrieval span
+    rejected: int = 0
+    scopes: set[str] = field(default_factory=set)  # the instrumentation of the others
+
+
+def new_buffer(database: Database, settings: Settings, scorer: Scorer | None = None) -> SessionBuffer:
+    score = (scorer or Scorer(settings.metrics)).score
+    return SessionBuffer(StoreArchive(database), score, idle=settings.session_idle, limits=settings.limits)
+
+
+def normalise(requests: Iterable[Decoded], settings: Settings, tally: Tally | None = None) -> Iterator[Part]:
+    normalizer, tally = Normalizer(settings.telemetry), tally or Tally()
+    for decoded in requests:
+        tally.rejected += decoded.rejected.total()
+        for part in normalizer.parts(decoded.request):
+            others = [span.scope for span in part.spans if span.kind == "other"]
+            tally.spans += len(part.spans)
+            tally.understood += len(part.spans) - len(others)
+            if len(tally.scopes) < SCOPES_NAMED:
+                tally.scopes.update(others)
+            yield part
+
+
+def load(database: Database, settings: Settings, parts: Iterable[Part]) -> Iterator[Revision]:
+    """Stores the parts. The caller writes each revision before it asks for the next."""
+    buffer = new_buffer(database, settings)
+    batch, size = [], 0
+    for part in parts:
+        batch.append(encoded := encode_part(part))
+        size += len(encoded)
+        if size >= BYTES_AN_INSERT:
+            buffer.add(batch, 0)
+            batch, size = [], 0
+            if buffer.size > settings.limits.buffer_bytes:
+                yield from _close_all(buffer)
+    buffer.add(batch, 0)
+    yield from _close_all(buffer)
+
+
+def recompute(
+    database: Database, settings: Settings, *, since: datetime | None = None, until: datetime | None = None
+) -> Iterator[Revision]:
+    buffer = new_buffer(database, settings)
+    for batch in session_ids(database, since, until):
+        yield buffer.recompute(batch, 0)
+
+
+def delete(database: Database, settings: Settings, session_id: str) -> Iterator[Revision]:
+    StoreArchive(database).mark_deleted([session_id])
+    yield new_buffer(database, settings).recompute([session_id], 0)
+
+
+@contextmanager
+def scratch_analysis(settings: Settings, parts: Iterable[Part]) -> Iterator[Database]:
+    """A temporary store that holds the parts and their final rows, so that files are read as a server's data is."""
+    with scratch_store() as database:
+        for revision in load(database, settings, parts):
+            StoreArchive(database).write(revision)
+        yield database
+
+
+def _close_all(buffer: SessionBuffer) -> Iterator[Revision]:
+    while revision := buffer.refresh(0, close_all=True):
+        yield revision

@@ -1,0 +1,87 @@
+"""Moves spans from the inbox through the session buffer to the sinks."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+from otelmetrics import health
+from otelmetrics.inbox import Inbox
+from otelmetrics.model.archive import Revision
+from otelmetrics.pipeline.publish import Publisher, persistently
+from otelmetrics.sessions.buffer import SessionBuffer
+from otelmetrics.sinks.delivery import deliver
+from otelmetrics.store.archive import StoreArchive
+from otelmetrics.store.database import Database
+from otelmetrics.store.sweep import save_watermark, unsettled_traces
+
+TICK_SECONDS = 1.0
+BYTES_A_TICK = 16 << 20
+
+Observer = Callable[[Revision], Awaitable[None]]
+
+
+class Processor:
+    def __init__(self, inbox: Inbox, buffer: SessionBuffer, database: Database, publisher: Publisher) -> None:
+        self._inbox = inbox
+        self._buffer = buffer
+        self._database = database
+        self._publisher = publisher
+        self._turn = asyncio.Lock()
+        # Each sees a revision before it is written, so after a crash it sees the same change again.
+        self.observers: list[Observer] = []
+        health.OPEN_SESSIONS.set_function(lambda: buffer.open_sessions)
+        health.BUFFER_BYTES.set_function(lambda: buffer.size)
+
+    async def run(self) -> None:
+        while True:
+            started = time.monotonic()
+            async with self._turn:
+                taken = await self._store_spans()
+                await self._write_rows()
+            if taken < BYTES_A_TICK / 2:
+                await asyncio.sleep(started + TICK_SECONDS - time.monotonic())
+
+    async def flush(self) -> None:
+        """Returns once all that is acknowledged has final rows."""
+        is_stored = await deliver("inbox", self._inbox.mark)
+        async with self._turn:
+            while not is_stored():
+                if not await self._store_spans():
+                    await asyncio.sleep(0.05)
+                if not is_stored():
+                    await self._write_rows()
+            await self._write_rows(close_all=True)
+
+    async def close_sessions(self) -> None:
+        async with self._turn:
+            await self._write_rows(close_all=True)
+
+    async def sweep(self, settle_seconds: float) -> None:
+        """Repairs what a crash, or a race between replicas, left behind."""
+        trace_ids, watermark = await persistently(lambda: unsettled_traces(self._database, settle_seconds))
+        async with self._turn:
+            self._buffer.revisit(trace_ids, time.monotonic())
+            await self._write_rows()
+        await persistently(lambda: save_watermark(self._database, watermark))
+
+    async def delete(self, session_id: str) -> None:
+        async with self._turn:
+            await persistently(lambda: StoreArchive(self._database).mark_deleted([session_id]))
+            await self._publish(await persistently(lambda: self._buffer.recompute([session_id], time.monotonic())))
+
+    async def _store_spans(self) -> int:
+        parts = await deliver("inbox", lambda: self._inbox.take(BYTES_A_TICK))
+        if parts:
+            await persistently(lambda: self._buffer.add(parts, time.monotonic()))
+        await deliver("inbox", self._inbox.release)
+        return sum(map(len, parts))
+
+    async def _write_rows(self, *, close_all: bool = False) -> None:
+        now = time.monotonic()
+        while revision := await persistently(lambda: self._buffer.refresh(now, close_all=close_all)):
+            await self._publish(revision)
+
+    async def _publish(self, revision: Revision) -> None:
+        for observe in self.observers:
+            await observe(revision)
+        await self._publisher.revision(revision)

@@ -1,0 +1,55 @@
+"""Writes rows to ClickHouse and Kafka, in an order that a crash at any point cannot corrupt."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+from otelmetrics.config.settings import Settings
+from otelmetrics.model.archive import Revision
+from otelmetrics.model.row import Row
+from otelmetrics.sinks.delivery import SetAside, deliver
+from otelmetrics.sinks.kafka import KafkaSink
+from otelmetrics.store.archive import StoreArchive
+from otelmetrics.store.database import Database
+from otelmetrics.store.scheduled import write_scheduled
+
+T = TypeVar("T")
+
+
+async def persistently(work: Callable[[], T]) -> T:
+    """Runs work on the store off the event loop, again and again until it succeeds."""
+    return await deliver("clickhouse", lambda: asyncio.to_thread(work))
+
+
+class Publisher:
+    def __init__(self, database: Database, kafka: KafkaSink | None) -> None:
+        self._database = database
+        self.kafka = kafka
+
+    async def revision(self, revision: Revision) -> None:
+        # 1. What is never sent again once the store has it. A crash after this repeats rows, and loses none.
+        if self.kafka:
+            await self.kafka.write(await asyncio.to_thread(lambda: revision.retractions() + revision.rows(final=True)))
+        # 2. The store.
+        await persistently(lambda: StoreArchive(self._database).write(revision))
+        # 3. Provisional rows. The store now knows of them, so it will have them replaced or retracted.
+        if self.kafka:
+            await self.kafka.write(await asyncio.to_thread(revision.rows, final=False))
+
+    async def rows(self, rows: list[Row]) -> None:
+        """Population rows and judges' rows."""
+        if self.kafka:
+            await self.kafka.write(rows)
+        await persistently(lambda: write_scheduled(self._database, rows))
+
+
+@asynccontextmanager
+async def direct_publisher(database: Database, settings: Settings) -> AsyncIterator[Publisher]:
+    """For a command, which has no outbox and so waits for the broker."""
+    kafka = KafkaSink(settings.kafka, outbox=None, set_aside=SetAside(None)) if settings.kafka.brokers else None
+    try:
+        yield Publisher(database, kafka)
+    finally:
+        if kafka:
+            await kafka.stop()

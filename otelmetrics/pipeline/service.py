@@ -1,0 +1,167 @@
+"""A running processor: its stages, for its role, and the scheduled work."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import UTC, datetime
+from functools import partial
+
+from otelmetrics.config.settings import Settings
+from otelmetrics.dialects import Normalizer
+from otelmetrics.inbox import Inbox
+from otelmetrics.inbox.kafka import KafkaInbox
+from otelmetrics.inbox.sqlite import SqliteInbox
+from otelmetrics.metrics import Scorer
+from otelmetrics.model.errors import UserError
+from otelmetrics.model.span import Part
+from otelmetrics.pipeline.batch import new_buffer
+from otelmetrics.pipeline.population import population_rows
+from otelmetrics.pipeline.processor import Processor
+from otelmetrics.pipeline.publish import Publisher, persistently
+from otelmetrics.receive.otlp import Request, Signal, Undecodable, decode
+from otelmetrics.sinks.delivery import SetAside
+from otelmetrics.sinks.kafka import KafkaSink
+from otelmetrics.store.database import Database
+from otelmetrics.store.opening import claim_folder, open_engine
+from otelmetrics.store.schema import apply_retention, migrate
+
+log = logging.getLogger(__name__)
+
+INLINE_SPANS = 16  # fewer than this cost less to normalise than to hand to a thread
+
+
+class Gateway:
+    """What every role has: it takes requests as far as the inbox."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._normalizer = Normalizer(settings.telemetry)
+        self._set_aside = SetAside(None if settings.role == "gateway" else settings.data_dir / "set-aside")
+        self._kafka_inbox: KafkaInbox | None = None
+        self.inbox: Inbox
+        if settings.role == "all":
+            self.inbox = SqliteInbox(settings.data_dir / "inbox.sqlite", max_bytes=settings.limits.inbox_bytes)
+        else:
+            self.inbox = self._kafka_inbox = KafkaInbox(
+                settings.kafka, consume=settings.role == "worker", from_otlp=self._from_otlp, set_aside=self._set_aside
+            )
+
+    async def accept(self, request: Request) -> None:
+        """Text is redacted here, before anything reaches a disk or a topic."""
+        normalise = partial(self._normalizer.parts, request)
+        await self.inbox.append(normalise() if _is_small(request) else await asyncio.to_thread(normalise))
+
+    async def run(self) -> None:
+        await asyncio.Event().wait()
+
+    async def drain(self) -> None:
+        """A gateway holds nothing that it has acknowledged."""
+
+    def _from_otlp(self, message: bytes, signal: Signal) -> list[Part]:
+        try:
+            decoded = decode(message, signal, json=message.startswith(b"{"))
+        except Undecodable as error:
+            raise ValueError(str(error)) from None
+        return self._normalizer.parts(decoded.request)
+
+
+class Service(Gateway):
+    """The roles `all` and `worker`: from the inbox on to the sinks."""
+
+    def __init__(self, settings: Settings, stack: AsyncExitStack) -> None:
+        super().__init__(settings)
+        outbox = settings.data_dir / "outbox.sqlite" if settings.role == "all" else None
+        kafka = KafkaSink(settings.kafka, outbox=outbox, set_aside=self._set_aside) if settings.kafka.brokers else None
+        self.scorer = Scorer(settings.metrics)
+        self.database = Database(stack.enter_context(open_engine(settings)), self._set_aside)
+        self.publisher = Publisher(self.database, kafka)
+        buffer = new_buffer(self.database, settings, self.scorer)
+        self.processor = Processor(self.inbox, buffer, self.database, self.publisher)
+        self.store_ready = asyncio.Event()
+        self._recovered = asyncio.Event()
+        # While this process leads, each job runs once an interval, and a slow one holds up no other.
+        self._jobs: list[Callable[[], Awaitable[None]]] = [self._tidy_store, self._write_population]
+
+    @property
+    def leads(self) -> bool:
+        """Whether this process runs the scheduled work."""
+        if self.settings.schedule != "auto":
+            return self.settings.schedule == "on"
+        return self._kafka_inbox is None or self._kafka_inbox.leads
+
+    async def run(self) -> None:
+        """Returns only by an error that retrying cannot mend."""
+        if problem := await persistently(self._migrate):
+            raise problem
+        self.store_ready.set()
+        if self.settings.role == "all":  # what the last run left open is ours to finish
+            await self.processor.sweep(0 if self.leads or not self.settings.clickhouse.url else self._settle_seconds)
+        self._recovered.set()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.processor.run())
+            for job in self._jobs:
+                tasks.create_task(self._repeat(job))
+
+    async def flush(self) -> None:
+        await self._recovered.wait()
+        await self.processor.flush()
+        await self._write_population()
+
+    async def drain(self) -> None:
+        await self._recovered.wait()
+        # What waits in Kafka is for the other workers.
+        await (self.processor.close_sessions() if self._kafka_inbox else self.processor.flush())
+        if self.publisher.kafka:
+            await self.publisher.kafka.drained()
+
+    @property
+    def _settle_seconds(self) -> float:
+        """Long enough for the replica that has a session open to close it itself."""
+        return 2 * self.settings.session_idle + 2
+
+    def _migrate(self) -> UserError | None:
+        try:
+            migrate(self.database, self.settings.clickhouse)
+        except UserError as problem:
+            return problem
+        return None
+
+    async def _repeat(self, job: Callable[[], Awaitable[None]]) -> None:
+        interval = self.settings.schedule_interval
+        while True:
+            await asyncio.sleep(interval - time.time() % interval)
+            try:
+                if self.leads:
+                    await job()
+            except Exception:
+                log.exception("Scheduled work failed, and will run again in %g s", interval)
+
+    async def _tidy_store(self) -> None:
+        await self.processor.sweep(self._settle_seconds)
+        await asyncio.to_thread(apply_retention, self.database, self.settings.clickhouse, self.settings.retention)
+
+    async def _write_population(self) -> None:
+        until = datetime.now(UTC)
+        await self.publisher.rows(await asyncio.to_thread(population_rows, self.database, self.settings, until))
+
+
+@asynccontextmanager
+async def start_service(settings: Settings) -> AsyncIterator[Gateway]:
+    """Ready to accept spans on entry, whether or not the sinks can be reached."""
+    async with AsyncExitStack() as stack:
+        if settings.role == "all":
+            stack.enter_context(claim_folder(settings.data_dir))
+        service = Gateway(settings) if settings.role == "gateway" else Service(settings, stack)
+        await service.inbox.start()
+        stack.push_async_callback(service.inbox.stop)
+        if isinstance(service, Service) and (kafka := service.publisher.kafka):
+            await kafka.start()
+            stack.push_async_callback(kafka.stop)
+        yield service
+
+
+def _is_small(request: Request) -> bool:
+    resources = getattr(request, "resource_spans", None)
+    return resources is not None and sum(len(s.spans) for r in resources for s in r.scope_spans) < INLINE_SPANS

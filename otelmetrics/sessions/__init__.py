@@ -1,0 +1,1 @@
+"""From spans to sessions: buffering, windows and call resolution."""

@@ -1,0 +1,129 @@
+"""Completes changed traces from the store, and places each in its session.
+
+This one mechanism covers late spans, resumed conversations, restarts, eviction and sessions spread over replicas.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from otelmetrics.model.archive import Archive, CallLink
+from otelmetrics.model.records import SessionState
+from otelmetrics.model.span import Span
+from otelmetrics.sessions.cache import HeldTrace, TraceCache
+from otelmetrics.sessions.calls import same_call
+from otelmetrics.sessions.links import find_twins
+from otelmetrics.sessions.trace import Trace
+
+
+@dataclass
+class Assembly:
+    """Whole sessions: a session is in it with all of its traces, or not at all."""
+
+    traces: dict[str, HeldTrace] = field(default_factory=dict)
+    sessions: dict[str, list[HeldTrace]] = field(default_factory=dict)
+    states: dict[str, SessionState] = field(default_factory=dict)  # of the sessions that have, or had, these traces
+    adopted: dict[str, str] = field(default_factory=dict)  # lone traces, and the sessions that they join
+    erased_traces: set[str] = field(default_factory=set)
+    erased_sessions: set[str] = field(default_factory=set)
+
+
+def assemble(archive: Archive, cache: TraceCache, trace_ids: Iterable[str], session_ids: Iterable[str]) -> Assembly:
+    search = _Search(archive, cache)
+    wanted = {*trace_ids, *search.listed_by(set(session_ids))}
+    while wanted:
+        wanted = search.visit(wanted)
+    return search.place()
+
+
+class _Search:
+    def __init__(self, archive: Archive, cache: TraceCache) -> None:
+        self._archive = archive
+        self._cache = cache
+        self._found = Assembly()
+        self._visited: set[str] = set()
+        self._asked: set[str] = set()
+        self._unrelated: dict[str, SessionState] = {}
+        self._homes: set[str] = set()
+        self._deleted: set[str] = set()
+        self._twins: dict[str, list[tuple[Span, CallLink]]] = defaultdict(list)
+
+    def listed_by(self, session_ids: set[str]) -> set[str]:
+        self._homes |= session_ids
+        self._ask(session_ids)
+        return {mark.trace_id for state in self._unrelated.values() for mark in state.traces}
+
+    def visit(self, trace_ids: set[str]) -> set[str]:
+        """Loads the traces, and returns those that they lead to."""
+        self._visited |= trace_ids
+        loaded = self._cache.complete(trace_ids)
+        self._found.traces.update((held.trace.id, held) for held in loaded)
+        traces = [held.trace for held in loaded if held.trace.agentic or held.trace.claims]
+        self._homes.update(map(_own_session, traces))
+
+        # Before its outermost span came, a trace may have been filed under any id that it holds.
+        self._ask({each for trace in traces for each in (trace.id, *trace.claims)})
+        self._ask({state.joined for state in self._unrelated.values() if state.joined})
+        following = set()
+        for state in list(self._unrelated.values()):
+            listed = {mark.trace_id for mark in state.traces}
+            named = state.session_id in self._homes or (state.joined and state.session_id in self._visited)
+            if named or not listed.isdisjoint(self._visited):
+                self._found.states[state.session_id] = self._unrelated.pop(state.session_id)
+                following |= listed
+        for span, link in find_twins(self._archive, traces):
+            self._twins[span.trace_id].append((span, link))
+            following.add(link.trace_id)
+        return following - self._visited
+
+    def place(self) -> Assembly:
+        found = self._found
+        for trace_id, held in found.traces.items():
+            trace = held.trace
+            host = self._host(trace) if trace_id in self._twins and trace.lone_call else ""
+            home = host or _own_session(trace)
+            if home in self._deleted or trace_id in self._deleted:
+                found.erased_traces.add(trace_id)
+            elif trace.agentic or trace.claims:
+                found.sessions.setdefault(home, []).append(held)
+                if host:
+                    found.adopted[trace_id] = host
+        for trace_id in found.erased_traces:
+            names = {trace_id, *found.traces[trace_id].trace.claims}
+            found.erased_sessions |= {name for name in names if not self._has_other_traces(name)}
+        for session_id in self._deleted & found.states.keys() - found.sessions.keys():  # its spans may have expired
+            found.erased_sessions.add(session_id)
+            found.erased_traces |= {mark.trace_id for mark in found.states[session_id].traces} - found.traces.keys()
+        return found
+
+    def _ask(self, session_ids: set[str]) -> None:
+        if session_ids := session_ids - self._asked:
+            self._asked |= session_ids
+            self._unrelated.update((state.session_id, state) for state in self._archive.states(session_ids))
+            self._deleted |= self._archive.deleted(session_ids)
+
+    def _has_other_traces(self, session_id: str) -> bool:
+        unrelated = self._unrelated.get(session_id)
+        return session_id in self._found.sessions or bool(unrelated and unrelated.traces)
+
+    def _host(self, lone: Trace) -> str:
+        """The one session that has the same call. Of two lone spans that match only each other, the first hosts."""
+        matches = self._matches(lone)
+        if sessions := {_own_session(trace) for trace in matches if not trace.lone_call}:
+            return sessions.pop() if len(sessions) == 1 else ""
+        if len(matches) == 1 and self._matches(matches[0]) == [lone]:
+            first = min(lone, matches[0], key=lambda trace: (min(span.start for span in trace.model_spans), trace.id))
+            return "" if first is lone else first.id
+        return ""
+
+    def _matches(self, lone: Trace) -> list[Trace]:
+        matches = {}
+        for span, link in self._twins.get(lone.id, ()):
+            held = self._found.traces.get(link.trace_id)
+            if held and (twin := held.trace.spans.get(link.span_id)) and same_call(span, twin):
+                matches[link.trace_id] = held.trace
+        return list(matches.values())
+
+
+def _own_session(trace: Trace) -> str:
+    return trace.session_id or trace.id

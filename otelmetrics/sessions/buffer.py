@@ -1,0 +1,128 @@
+"""The session buffer. The store is its state, so all that it holds can be dropped and rebuilt."""
+
+import time
+from collections.abc import Callable, Collection, Iterable
+
+from msgspec import Raw
+from xxhash import xxh3_64_intdigest
+
+from otelmetrics import health
+from otelmetrics.config.limits import LimitSettings
+from otelmetrics.model.archive import Archive, Revision, StoredPart
+from otelmetrics.model.span import Part, decode_part
+from otelmetrics.sessions.assemble import Assembly, assemble
+from otelmetrics.sessions.cache import TraceCache
+from otelmetrics.sessions.links import links_of
+from otelmetrics.sessions.revise import Reviser
+from otelmetrics.sessions.tabulate import Score, Tabulated, Tabulator
+from otelmetrics.sessions.window import Windows, Work
+
+
+class SessionBuffer:
+    """For one thread at a time. A call that fails on the store can be repeated.
+
+    Each revision that it returns must be written before the next call.
+    """
+
+    def __init__(
+        self,
+        archive: Archive,
+        score: Score,
+        *,
+        idle: float,
+        limits: LimitSettings,
+        wall_clock: Callable[[], int] = time.time_ns,
+    ) -> None:
+        self._archive = archive
+        self._tabulate = Tabulator(score, limits.session_spans)
+        self._max_bytes = limits.buffer_bytes
+        self._wall_clock = wall_clock
+        self._cache = TraceCache(archive)
+        self._windows = Windows(idle, limits)
+        self._written: dict[str, Tabulated] = {}
+
+    @property
+    def open_sessions(self) -> int:
+        return len(self._windows.open)
+
+    @property
+    def size(self) -> int:
+        """Its memory in bytes, as an estimate."""
+        return self._cache.size
+
+    def add(self, encoded_parts: list[bytes], now: float) -> None:
+        """Returns once the parts are in the store."""
+        parts = [decode_part(data) for data in encoded_parts]
+        claims = [_claims(part) for part in parts]
+        stored = [
+            StoredPart(part.trace_id, xxh3_64_intdigest(data), bool(claimed) or _is_agentic(part), Raw(data))
+            for part, data, claimed in zip(parts, encoded_parts, claims, strict=True)
+        ]
+        self._archive.add(stored, [link for part in parts for link in links_of(part)])
+        for part, record, claimed in zip(parts, stored, claims, strict=True):
+            held = self._cache.add(record.part, part, len(record.data))
+            self._windows.arrived(part.trace_id, len(part.spans), (*claimed, held.session_id), now)
+
+    def revisit(self, trace_ids: Iterable[str], now: float) -> None:
+        """Has the next refreshes check these stored traces against their rows."""
+        for trace_id in trace_ids:
+            self._windows.arrived(trace_id, 0, (), now)
+
+    def refresh(self, now: float, *, close_all: bool = False) -> Revision | None:
+        """A bounded step of the work that is due. None when there is no more."""
+        work = self._windows.due(now, self.size - self._max_bytes, self._cache.size_of, close_all)
+        return self._revise(work, now, close_all="flush" if close_all else "") if work.trace_ids else None
+
+    def recompute(self, session_ids: Collection[str], now: float) -> Revision:
+        """Computes stored sessions again, though their spans have not changed. One that is marked deleted goes."""
+        return self._revise(Work(), now, close_all="recompute", forced=session_ids)
+
+    def _revise(self, work: Work, now: float, *, close_all: str, forced: Collection[str] = ()) -> Revision:
+        found = assemble(self._archive, self._cache, work.trace_ids, forced)
+        active = {
+            session_id
+            for session_id, traces in found.sessions.items()
+            if any(held.trace.id in work.new_traces for held in traces)
+        }
+        closing = {
+            session_id: reason
+            for session_id in found.sessions
+            if (reason := close_all or work.sessions.get(session_id))
+            and not (reason == "idle" and session_id in active)
+        }
+        reviser = Reviser(self._archive, found, closing, self._written, force=bool(forced))
+
+        # The store has answered, so nothing below fails half-way.
+        revision, written = reviser.revise(self._tabulate, self._wall_clock())
+        self._written.update(written)
+        settled = {each for each in reviser.current if found.states[each].final}
+        self._update_windows(work, found, found.sessions.keys() - closing.keys() - settled, active, now)
+        for session_id in closing.keys() & written.keys():
+            health.CLOSED_SESSIONS.labels(closing[session_id]).inc()
+        return revision
+
+    def _update_windows(self, work: Work, found: Assembly, still_open: set[str], active: set[str], now: float) -> None:
+        self._windows.done(work, found.traces)
+        unneeded = set(found.traces)
+        for session_id in still_open:
+            traces = found.sessions[session_id]
+            window = self._windows.keep_open(session_id, now, active=session_id in active)
+            window.trace_ids = [held.trace.id for held in traces]
+            window.spans = sum(len(held.trace.spans) for held in traces)
+            window.missing_parent = any(held.trace.missing_parent for held in traces)
+            unneeded.difference_update(window.trace_ids)
+            for held in traces:
+                held.session_id = session_id
+        for session_id in {*found.sessions, *found.states, *work.sessions} - still_open:
+            self._written.pop(session_id, None)
+            if closed := self._windows.close(session_id):
+                unneeded.update(each for each in closed.trace_ids if each not in found.traces)
+        self._cache.drop(unneeded)
+
+
+def _claims(part: Part) -> set[str]:
+    return ({span.session_id for span in part.spans} | {event.session_id for event in part.events}) - {""}
+
+
+def _is_agentic(part: Part) -> bool:
+    return any(span.kind != "other" for span in part.spans)

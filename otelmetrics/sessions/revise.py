@@ -1,0 +1,138 @@
+"""Works out which stored records an assembly changes."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from otelmetrics.model.archive import Archive, Revision
+from otelmetrics.model.records import SessionRecord, SessionState, SpanRecord, TraceMark
+from otelmetrics.model.row import Row
+from otelmetrics.sessions.assemble import Assembly
+from otelmetrics.sessions.tabulate import Tabulated, Tabulator
+
+
+class Reviser:
+    """One refresh's revision. It reads the store only while it is being constructed."""
+
+    def __init__(
+        self,
+        archive: Archive,
+        found: Assembly,
+        closing: Mapping[str, str],
+        written: Mapping[str, Tabulated],
+        *,
+        force: bool,
+    ) -> None:
+        """`closing` has the sessions that get final rows, with the reason; `written`, what this process last wrote."""
+        self._found = found
+        self._closing = closing
+        self._marks = {
+            session_id: sorted((held.mark for held in traces), key=lambda mark: mark.trace_id)
+            for session_id, traces in found.sessions.items()
+        }
+        self.current = set() if force else self._up_to_date()
+        self._stale = [each for each in found.sessions if self._needs_writing(each, force)]
+        self._emptied = [state for state in found.states.values() if self._is_emptied(state)]
+
+        superseded = [found.states[each] for each in self._stale if each in found.states] + self._emptied
+        self._own = {
+            state.session_id: own
+            for state in superseded
+            if (own := written.get(state.session_id)) and own.session.revision == state.revision
+        }
+        foreign = [state for state in superseded if state.live and state.session_id not in self._own]
+        self._old_sessions = {session_id: own.session for session_id, own in self._own.items()}
+        for record in archive.session_records([state.session_id for state in foreign]):
+            self._old_sessions[record.session_id] = record
+        stored = archive.span_records({mark.trace_id for state in foreign for mark in state.traces})
+        cached = (span for own in self._own.values() for span in own.spans)
+        self._old_spans = {(span.trace_id, span.span_id): span for span in (*cached, *stored)}
+        self._orphans = archive.judged_rows([state.session_id for state in self._emptied if state.live])
+        replaced: list[SessionState | SpanRecord | Row] = [*found.states.values(), *stored, *self._orphans]
+        self._highest = max((each.revision for each in replaced), default=0)
+
+    def revise(self, tabulate: Tabulator, now: int) -> tuple[Revision, dict[str, Tabulated]]:
+        """`now` is in nanoseconds. The revision exceeds all that it replaces, whatever that clock says."""
+        found = self._found
+        revision = Revision(max(now // 1000, self._highest + 1), orphans=self._orphans)
+        revision.erased_traces, revision.erased_sessions = found.erased_traces, found.erased_sessions
+        written = {}
+        for session_id in self._stale:
+            if session_id in self.current and (own := self._own.get(session_id)):  # it only closes
+                new = Tabulated(replace(own.session), [replace(span) for span in own.spans])
+            else:
+                traces = [held.trace for held in found.sessions[session_id]]
+                new = tabulate(session_id, traces, self._marks[session_id], expired=self._expired(session_id), now=now)
+            new.session.closed_by = self._closing.get(session_id, "")
+            new.session.final = session_id in self._closing
+            self._put_spans(revision, new.spans, new.session.final)
+            self._put_session(revision, new.session)
+            written[session_id] = new
+
+        for session_id in {state.session_id for state in self._emptied} | self._newly_adopted():
+            self._put_session(revision, SessionRecord(session_id, joined=found.adopted.get(session_id, ""), final=True))
+        rewritten = {*self._stale, *(state.session_id for state in self._emptied)}
+        for old in self._old_spans.values():
+            if old.live and old.session_id in rewritten:  # it fell past the cap, or was deleted
+                gone = replace(old, error="", results="[]", live=False, final=True, revision=revision.number)
+                revision.spans.append(gone)
+                revision.replaced.append((old, gone))
+        return revision, written
+
+    def _put_spans(self, revision: Revision, spans: list[SpanRecord], final: bool) -> None:
+        for span in spans:
+            span.final = final
+            if old := self._old_spans.pop((span.trace_id, span.span_id), None):
+                span.revision = old.revision
+                if span == old:
+                    continue
+                if span.results != old.results:
+                    revision.replaced.append((old, span))
+            span.revision = revision.number
+            revision.spans.append(span)
+
+    def _put_session(self, revision: Revision, record: SessionRecord) -> None:
+        record.revision = revision.number
+        revision.sessions.append(record)
+        old = self._old_sessions.get(record.session_id)
+        if old and (old.results != record.results or old.agents != record.agents):
+            revision.replaced.append((old, record))
+
+    def _up_to_date(self) -> set[str]:
+        """Sessions whose stored rows were computed from exactly these parts, and whose traces no other one lists."""
+        states = self._found.states
+        listings = Counter(mark.trace_id for state in states.values() for mark in state.traces)
+        return {
+            session_id
+            for session_id, marks in self._marks.items()
+            if session_id in states
+            and states[session_id].traces == marks
+            and all(listings[mark.trace_id] == 1 for mark in marks)
+        }
+
+    def _needs_writing(self, session_id: str, force: bool) -> bool:
+        if session_id in self.current:
+            return session_id in self._closing and not self._found.states[session_id].final
+        return not (force and self._expired(session_id))
+
+    def _is_emptied(self, state: SessionState) -> bool:
+        if state.session_id in self._found.sessions:
+            return False
+        if state.session_id in self._found.erased_sessions:
+            return True
+        if state.traces:  # where they have all expired, its rows stay as they are
+            return any(mark.trace_id in self._found.traces for mark in state.traces)
+        return state.joined != self._found.adopted.get(state.session_id, "")
+
+    def _newly_adopted(self) -> set[str]:
+        states = self._found.states
+        return {lone for lone, host in self._found.adopted.items() if lone not in states or states[lone].joined != host}
+
+    def _expired(self, session_id: str) -> bool:
+        state = self._found.states.get(session_id)
+        return state is not None and (state.partial == "expired" or any(map(self._lost_parts, state.traces)))
+
+    def _lost_parts(self, mark: TraceMark) -> bool:
+        held = self._found.traces.get(mark.trace_id)
+        return held is None or len(held.parts) < mark.parts

@@ -1,0 +1,121 @@
+"""When sessions are computed and when they close. All times are the receiver's, and are passed in."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+
+from otelmetrics.config.limits import LimitSettings
+
+PARENT_WAIT = 20  # times the idle window
+# A long session is computed again once it has grown by a share of its size, or has waited in proportion to it, so the
+# total work stays linear however its spans trickle in.
+GROWTH_SHARE = 1 / 4
+SECONDS_A_SPAN = 0.002
+# Bounds on one refresh, and so on its memory.
+SPANS_A_REFRESH = 20_000
+NEW_TRACES_A_REFRESH = 2_000
+
+
+@dataclass(slots=True)
+class Window:
+    opened: float
+    last_arrival: float
+    computed: float = 0
+    trace_ids: list[str] = field(default_factory=list)
+    spans: int = 0
+    missing_parent: bool = False
+    pending_traces: set[str] = field(default_factory=set)
+    pending_spans: int = 0
+
+
+@dataclass
+class Work:
+    """What one refresh takes on."""
+
+    new_traces: set[str] = field(default_factory=set)  # not yet placed in an open session
+    trace_ids: set[str] = field(default_factory=set)
+    sessions: dict[str, str] = field(default_factory=dict)  # each with its reason to close, or "" to stay open
+    spans: int = 0
+
+    def take(self, session_id: str, window: Window, reason: str) -> bool:
+        """Returns whether there is room for more."""
+        self.sessions[session_id] = reason
+        self.trace_ids.update(window.trace_ids, window.pending_traces)
+        self.spans += window.spans + window.pending_spans
+        return self.spans < SPANS_A_REFRESH
+
+
+class Windows:
+    def __init__(self, idle: float, limits: LimitSettings) -> None:
+        self._idle = idle
+        self._limits = limits
+        self.open: OrderedDict[str, Window] = OrderedDict()  # quietest first
+        self._changed: dict[str, Window] = {}
+        self._new_traces: dict[str, None] = {}
+
+    def arrived(self, trace_id: str, spans: int, likely_sessions: Iterable[str], now: float) -> None:
+        session_id = next((each for each in likely_sessions if each in self.open), None)
+        if session_id is None:
+            self._new_traces[trace_id] = None
+            return
+        window = self._changed[session_id] = self._touch(session_id, now)
+        window.pending_traces.add(trace_id)
+        window.pending_spans += spans
+
+    def due(self, now: float, excess_bytes: int, size_of: Callable[[list[str]], int], close_all: bool) -> Work:
+        new_traces = set(islice(self._new_traces, NEW_TRACES_A_REFRESH))
+        work = Work(new_traces, set(new_traces))
+        excess_sessions = len(self.open) - self._limits.open_sessions
+        for session_id, window in self.open.items():
+            quiet = now - window.last_arrival
+            if close_all:
+                reason = "flush"
+            elif quiet >= self._idle * (PARENT_WAIT if window.missing_parent and not window.pending_traces else 1):
+                reason = "idle"
+            elif excess_bytes > 0 or excess_sessions > 0:
+                reason = "evicted"
+            elif quiet < self._idle:
+                break
+            else:
+                continue
+            excess_bytes -= size_of(window.trace_ids)
+            excess_sessions -= 1
+            if not work.take(session_id, window, reason):
+                return work
+        for session_id, window in self._changed.items():
+            grown = window.pending_spans >= window.spans * GROWTH_SHARE
+            if session_id not in work.sessions and (grown or now - window.computed >= window.spans * SECONDS_A_SPAN):
+                too_old = now - window.opened >= self._limits.session_age
+                if not work.take(session_id, window, "age" if too_old else ""):
+                    break
+        return work
+
+    def done(self, work: Work, visited: Iterable[str]) -> None:
+        for trace_id in (*work.new_traces, *visited):
+            self._new_traces.pop(trace_id, None)
+        for session_id in work.sessions:
+            self._settle(session_id)
+
+    def keep_open(self, session_id: str, now: float, *, active: bool) -> Window:
+        window = self._touch(session_id, now) if active or session_id not in self.open else self.open[session_id]
+        window.computed = now
+        return window
+
+    def close(self, session_id: str) -> Window | None:
+        window = self.open.pop(session_id, None)
+        self._changed.pop(session_id, None)
+        if window:  # they may belong to another session
+            self._new_traces.update(dict.fromkeys(window.pending_traces))
+        return window
+
+    def _touch(self, session_id: str, now: float) -> Window:
+        window = self.open.get(session_id) or self.open.setdefault(session_id, Window(now, now))
+        window.last_arrival = now
+        self.open.move_to_end(session_id)
+        return window
+
+    def _settle(self, session_id: str) -> None:
+        if window := self._changed.pop(session_id, None):
+            window.pending_traces = set()
+            window.pending_spans = 0

@@ -1,0 +1,1 @@
+"""ClickHouse, embedded or remote: the schema, and every query."""

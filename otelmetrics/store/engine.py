@@ -1,0 +1,129 @@
+"""Connections to ClickHouse. The same SQL and driver serve the embedded engine and a server."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+from urllib.parse import unquote, urlsplit
+
+from otelmetrics.config.store import ClickHouseSettings
+from otelmetrics.model.errors import StoreError
+
+if TYPE_CHECKING:
+    from clickhouse_connect.driver import Client
+
+Parameters = Mapping[str, Any] | None
+
+SESSION_SETTINGS = {
+    "async_insert": 0,  # a row must be readable once its insert returns
+    "date_time_input_format": "best_effort",
+    "date_time_output_format": "iso",
+    "input_format_json_read_objects_as_strings": 1,
+    "input_format_parallel_parsing": 0,  # our batches are too small to repay the threads
+    "max_query_size": 1 << 28,  # look-ups list their ids
+    "max_ast_elements": 5_000_000,
+    "max_expanded_ast_elements": 5_000_000,
+    "mutations_sync": 1,
+    "output_format_json_quote_64bit_integers": 0,
+}
+
+
+class Engine(Protocol):
+    def select(self, sql: str, parameters: Parameters, output: str, read_only: bool) -> bytes: ...
+
+    def execute(self, sql: str, parameters: Parameters) -> None: ...
+
+    def insert(self, table: str, json_lines: bytes) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class DriverEngine:
+    """Safe to share between threads: each call borrows a client of its own. It connects on first use."""
+
+    def __init__(self, connect: Callable[..., "Client"], database: str, on_cluster: str = "") -> None:
+        self._connect = connect
+        self._database = database
+        self._on_cluster = on_cluster
+        self._idle: list[Client] = []
+
+    def select(self, sql: str, parameters: Parameters, output: str, read_only: bool) -> bytes:
+        with self._client(keep=not read_only) as client:
+            if read_only:  # a client cannot leave this mode
+                client.set_client_setting("readonly", 1)
+            return client.raw_query(sql, dict(parameters or {}), fmt=output)
+
+    def execute(self, sql: str, parameters: Parameters) -> None:
+        with self._client() as client:
+            client.command(sql, dict(parameters or {}))
+
+    def insert(self, table: str, json_lines: bytes) -> None:
+        with self._client() as client:
+            client.raw_insert(table, insert_block=json_lines, fmt="JSONEachRow")
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    @contextmanager
+    def _client(self, *, keep: bool = True) -> Iterator["Client"]:
+        from clickhouse_connect.driver.exceptions import Error
+
+        client = None
+        try:
+            try:
+                client = self._idle.pop()
+            except IndexError:
+                client = self._open()
+            yield client
+        except Error as error:
+            raise StoreError(" ".join(str(error).split())[:600], getattr(error, "code", None)) from None
+        finally:
+            if client and keep:
+                self._idle.append(client)
+            elif client:
+                client.close()
+
+    def _open(self) -> "Client":
+        client = self._connect(settings=SESSION_SETTINGS)
+        # Asking first spares a user who may only use the database the right to create one.
+        if not client.command(f"EXISTS DATABASE `{self._database}`"):
+            client.command(f"CREATE DATABASE IF NOT EXISTS `{self._database}` {self._on_cluster}")
+        client.database = self._database
+        return client
+
+
+def embedded_engine(path: Path, database: str) -> DriverEngine:
+    def connect(**options: Any) -> "Client":
+        import clickhouse_connect
+
+        return clickhouse_connect.get_client(interface="chdb", path=str(path), **options)
+
+    return DriverEngine(connect, database)
+
+
+def remote_engine(settings: ClickHouseSettings, url: str) -> DriverEngine:
+    parts = urlsplit(url)
+    password = settings.password.get_secret_value() if settings.password else ""
+
+    def connect(**options: Any) -> "Client":
+        import clickhouse_connect
+
+        return clickhouse_connect.get_client(
+            interface=parts.scheme,
+            host=parts.hostname,
+            port=parts.port,
+            username=unquote(parts.username or "") or settings.username,
+            password=unquote(parts.password or "") or password,
+            ca_cert=str(settings.ca_certificate) if settings.ca_certificate else None,
+            autogenerate_session_id=False,  # a session allows one query at a time
+            connect_timeout=5,
+            send_receive_timeout=120,
+            **options,
+        )
+
+    return DriverEngine(connect, parts.path.strip("/") or settings.database, on_cluster(settings))
+
+
+def on_cluster(settings: ClickHouseSettings) -> str:
+    return f"ON CLUSTER '{settings.cluster}'" if settings.cluster else ""

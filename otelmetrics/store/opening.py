@@ -1,0 +1,91 @@
+"""The ways to open a store."""
+
+import fcntl
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from otelmetrics.config.settings import Settings
+from otelmetrics.config.store import ClickHouseSettings
+from otelmetrics.model.errors import UserError
+from otelmetrics.store.database import Database
+from otelmetrics.store.engine import Engine, embedded_engine, remote_engine
+from otelmetrics.store.schema import migrate
+from otelmetrics.store.sharing import SharedEngine, share
+
+# chdb allows one folder a process, so a scratch store joins whichever is open.
+_open_folders: list[Path] = []
+
+
+class FolderInUse(UserError):
+    pass
+
+
+@contextmanager
+def claim_folder(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (folder / "lock").open("a")
+    except OSError as error:
+        raise UserError(f"cannot use the data folder {folder}: {error.strerror}") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise FolderInUse(f"the data folder {folder} is in use by another otelmetrics process") from None
+        yield
+
+
+@contextmanager
+def open_engine(settings: Settings) -> Iterator[Engine]:
+    """For the process that has claimed the data folder, or needs none. Nothing connects until the first query."""
+    if url := settings.clickhouse.url:
+        with closing(remote_engine(settings.clickhouse, url.get_secret_value())) as remote:
+            yield remote
+    else:
+        folder = settings.data_dir
+        with _embedded(folder / "clickhouse", settings.clickhouse.database) as engine, share(engine, folder):
+            yield engine
+
+
+@contextmanager
+def open_store(settings: Settings, *, create: bool = False) -> Iterator[Database]:
+    """For a command: the configured store, whether or not a server has it open."""
+    with ExitStack() as stack:
+        try:
+            if not settings.clickhouse.url:
+                if not create and not (settings.data_dir / "clickhouse").is_dir():
+                    raise UserError(f"no data in {settings.data_dir}: run serve or import first, or set --data-dir")
+                stack.enter_context(claim_folder(settings.data_dir))
+            database = Database(stack.enter_context(open_engine(settings)))
+        except FolderInUse:
+            database = Database(SharedEngine(settings.data_dir))
+        migrate(database, settings.clickhouse)
+        yield database
+
+
+@contextmanager
+def scratch_store() -> Iterator[Database]:
+    """An empty embedded store that is gone afterwards."""
+    name = f"scratch_{uuid.uuid4().hex}"
+    with ExitStack() as stack:
+        folder = _open_folders[0] if _open_folders else Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        database = Database(stack.enter_context(_embedded(folder, name)))
+        migrate(database, ClickHouseSettings())
+        stack.callback(database.execute, f"DROP DATABASE {name} SYNC")
+        yield database
+
+
+@contextmanager
+def _embedded(folder: Path, database: str) -> Iterator[Engine]:
+    folder = folder.resolve()
+    if _open_folders and _open_folders[0] != folder:
+        raise UserError(f"one process can open one embedded store at a time, and {_open_folders[0]} is open")
+    _open_folders.append(folder)
+    try:
+        with closing(embedded_engine(folder, database)) as engine:
+            yield engine
+    finally:
+        _open_folders.pop()

@@ -1,0 +1,63 @@
+"""Brings a database's schema up to date.
+
+Each file in `migrations/` runs once, in order of name. A released file never changes, and every statement must be safe
+to repeat, because a crash or a second replica may run it again.
+"""
+
+from importlib.resources import files
+from string import Template
+
+from otelmetrics.config.store import ClickHouseSettings, RetentionSettings
+from otelmetrics.model.errors import UserError
+from otelmetrics.store.database import Database
+from otelmetrics.store.engine import on_cluster
+
+STATE_TABLE = """
+CREATE TABLE IF NOT EXISTS state $on_cluster (key String, value String, written DateTime64(9, 'UTC') DEFAULT now64(9))
+ENGINE = $engine(written) ORDER BY key
+"""
+SPAN_TABLES = ("trace_parts", "call_links", "span_rows")
+
+
+def migrations() -> dict[str, str]:
+    scripts = {file.name.removesuffix(".sql"): file for file in (files(__package__) / "migrations").iterdir()}
+    return {name: scripts[name].read_text() for name in sorted(scripts)}
+
+
+def statements(script: str, settings: ClickHouseSettings) -> list[str]:
+    engine = "ReplicatedReplacingMergeTree" if settings.replicated else "ReplacingMergeTree"
+    expanded = Template(script).substitute(engine=engine, on_cluster=on_cluster(settings))
+    return [statement for statement in expanded.split(";\n") if statement.strip()]
+
+
+def migrate(database: Database, settings: ClickHouseSettings) -> None:
+    if not database.column("EXISTS TABLE state")[0]:
+        database.execute(statements(STATE_TABLE, settings)[0])
+    applied = database.column("SELECT value FROM state FINAL WHERE startsWith(key, 'migration ')")
+    known = migrations()
+    if newer := sorted(set(applied) - set(known)):
+        raise UserError(f"the store was written by a newer otelmetrics (it has migration {newer[-1]}): upgrade")
+    for name, script in known.items():
+        if name not in applied:
+            for statement in statements(script, settings):
+                database.execute(statement)
+            database.remember(f"migration {name}", name)
+
+
+def apply_retention(database: Database, settings: ClickHouseSettings, retention: RetentionSettings) -> None:
+    """Every table with a `stored` column expires by it. That is the time of arrival, so an old file can be imported."""
+    for table in tables_with(database, "stored"):
+        days = retention.span_days if table in SPAN_TABLES else retention.row_days
+        if database.recall(f"retention {table}") != str(days):
+            database.execute(f"ALTER TABLE {table} {on_cluster(settings)} MODIFY TTL stored + INTERVAL {days} DAY")
+            database.remember(f"retention {table}", str(days))
+
+
+def tables_with(database: Database, column: str) -> list[str]:
+    """Our own tables that have the column. The database may hold others."""
+    ours = """
+        SELECT table FROM system.columns
+        WHERE database = currentDatabase() AND name = %(column)s AND table IN (
+            SELECT name FROM system.tables WHERE database = currentDatabase() AND comment = 'otelmetrics')
+        ORDER BY table"""
+    return database.column(ours, {"column": column})

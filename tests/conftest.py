@@ -1,0 +1,41 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from otelmetrics.store.opening import scratch_store
+from tests.clickhouse_front import Front, real_database_url
+
+pytest_plugins = ["tests.kafka"]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+for variable in [name for name in os.environ if name.startswith("OTELMETRICS_") and "_TEST_" not in name]:
+    del os.environ[variable]
+os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+
+
+@pytest.fixture(scope="session")
+def embedded_engine():
+    """Keeps the engine open, so that each scratch store after it is only a new database."""
+    with scratch_store():
+        yield
+
+
+@pytest.fixture
+def database(embedded_engine):
+    with scratch_store() as database:
+        yield database
+
+
+@pytest.fixture(scope="session")
+def front(tmp_path_factory):
+    with Front(tmp_path_factory.mktemp("clickhouse")) as front:
+        yield front
+
+
+@pytest.fixture
+def clickhouse_url(request):
+    """A new database on a remote ClickHouse."""
+    return real_database_url() or request.getfixturevalue("front").new_database_url()
