@@ -1,10 +1,12 @@
 """A session with its calls resolved: what metrics, judges and the page read."""
 
+from collections import defaultdict, deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from otelmetrics.model.span import Evaluation, Kind, Message, Span, Usage
+from otelmetrics.model.span import Evaluation, Kind, Message, Span, ToolRequest, Usage
 
 
 class Cost(Struct, gc=False):
@@ -23,6 +25,8 @@ class Step(Struct, gc=False):
     failed: bool = False
     usage: Usage | None = None  # set only where it counts
     cost: Cost | None = None
+    delegated: bool = False  # it ran inside a tool call
+    scopes: tuple[str, ...] = ()  # of a model call: the instrumentation that described it
 
 
 @dataclass(slots=True)
@@ -84,4 +88,52 @@ class Session:
 
     def conversation(self) -> list[Message]:
         """What was said, once and in order, with tool calls and their results."""
-        raise NotImplementedError
+        prompts: set[str] = set()
+        return [
+            message for turn in self.turns for message in _said(turn, prompts) if message.text or message.tool_requests
+        ]
+
+
+def _said(turn: Turn, prompts: set[str]) -> Iterator[Message]:
+    first = next((step for step in turn.steps if step.kind == "llm"), None)
+    yield from _new_prompts(first, prompts) if first else ()
+    yield Message("user", turn.input)
+
+    # Where tool spans hold the results, the copies in the next model input are left out.
+    results_traced = any(step.kind == "tool" and (step.span.result or step.span.error) for step in turn.steps)
+    waiting: defaultdict[str, deque[str]] = defaultdict(deque)  # request ids by tool name
+    heard = {turn.input}
+    answer = ""
+    for step in turn.steps:
+        span = step.span
+        if step.kind == "llm":
+            yield from _new_prompts(step, prompts)
+            for message in span.input:
+                if message.role == "tool" and not results_traced:
+                    yield message
+                elif message.role == "user" and message.text not in heard:
+                    heard.add(message.text)
+                    if span.has_history and not step.delegated and step is not first:
+                        yield message
+            for message in span.output:
+                for request in message.tool_requests:
+                    waiting[request.name].append(request.id)
+                answer = message.text
+                yield message
+        elif step.kind in ("tool", "retrieval") and (span.arguments or span.result or step.kind == "tool"):
+            call_id = span.tool_call_id
+            if waiting[step.name]:
+                asked_id = waiting[step.name].popleft()
+                call_id = call_id or asked_id
+            else:
+                yield Message("assistant", tool_requests=(ToolRequest(step.name, call_id, span.arguments),))
+            yield Message("tool", span.result or span.error, tool_call_id=call_id)
+    if turn.output != answer:
+        yield Message("assistant", turn.output)
+
+
+def _new_prompts(call: Step, prompts: set[str]) -> Iterator[Message]:
+    for message in call.span.input:
+        if message.role == "system" and message.text not in prompts:
+            prompts.add(message.text)
+            yield message

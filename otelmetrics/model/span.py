@@ -4,11 +4,14 @@ These structs are written to the inbox and the store as JSON, so a field may be 
 renamed or given another meaning.
 """
 
-from typing import Literal
+from collections.abc import Callable, Sequence
+from itertools import chain, takewhile
+from typing import Literal, TypeVar
 
 from msgspec import Struct, json
 
 Kind = Literal["llm", "tool", "agent", "retrieval", "other"]
+_Item = TypeVar("_Item")
 
 
 class ToolRequest(Struct, omit_defaults=True, gc=False):
@@ -65,6 +68,9 @@ class Span(Struct, omit_defaults=True, gc=False):
     session_id: str = ""
     case: str = ""  # test.case.name
     agent: str = ""
+    maybe_wrapper: bool = False  # a graph or one of its nodes: an agent only if it owns a call
+    handed_over: bool = False  # another agent ran just before it, in another trace
+    paused: bool = False  # it stopped to wait, as for an approval
     failure: str = ""  # the evidence that it failed: status, error.type, isError or pattern
     error: str = ""
     dropped_attributes: int = 0
@@ -75,19 +81,24 @@ class Span(Struct, omit_defaults=True, gc=False):
     usage: Usage | None = None
     reported_cost: float | None = None
     logprobs: Logprobs | None = None
-    input: tuple[Message, ...] = ()
+    input: tuple[Message, ...] = ()  # the system prompt and what is new since the model last spoke
     output: tuple[Message, ...] = ()
+    has_history: bool = False  # the input went on from an earlier reply
+    asked_for_tools: bool = False  # by its finish reason, which is there even where messages are not
     input_hash: str = ""  # of the user's text, normalised
     schema_valid: bool | None = None  # of the answer
 
-    tool: str = ""
+    tool: str = ""  # also set on a framework's own tools, whose kind is "other"
     tool_call_id: str = ""
+    tool_description: str = ""
     arguments: str = ""
     result: str = ""
     arguments_hash: str = ""  # hashes are taken before text is redacted or cut, and are empty with nothing recorded
     result_hash: str = ""
 
     evaluations: tuple[Evaluation, ...] = ()
+    graph_determinism: float | None = None  # as the app's own graph reports them
+    graph_dynamism: float | None = None
 
     @property
     def duration_ms(self) -> float | None:
@@ -103,6 +114,9 @@ class Event(Struct, omit_defaults=True, gc=False):
     input: tuple[Message, ...] = ()
     output: tuple[Message, ...] = ()
     evaluation: Evaluation | None = None
+    has_history: bool = False
+    input_hash: str = ""
+    schema_valid: bool | None = None
 
 
 class Part(Struct, omit_defaults=True, gc=False):
@@ -111,6 +125,26 @@ class Part(Struct, omit_defaults=True, gc=False):
     trace_id: str
     spans: list[Span] = []
     events: list[Event] = []
+
+
+def without_history(
+    items: Sequence[_Item], read: Callable[[_Item], Sequence[Message]]
+) -> tuple[tuple[Message, ...], bool]:
+    """A model's input less what it repeats, and whether it repeated any. The history itself is never read."""
+    new: list[Message] = []
+    for item in reversed(items):
+        for message in reversed(read(item)):
+            if message.role != "assistant":
+                new.append(message)
+            elif new:
+                system = takewhile(lambda first: first.role == "system", chain.from_iterable(map(read, items)))
+                return (*system, *reversed(new)), True
+    return tuple(reversed(new)), False
+
+
+def answer_in(output: Sequence[Message]) -> Message | None:
+    """The last message, unless it asks for tools."""
+    return output[-1] if output and not output[-1].tool_requests else None
 
 
 encode_part = json.Encoder().encode

@@ -1,0 +1,110 @@
+import json
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from otelmetrics.config.section import Section
+from otelmetrics.model.span import Kind
+
+MappedField = Literal[
+    "kind",
+    "agent",
+    "provider",
+    "model",
+    "response_id",
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "reasoning_tokens",
+    "cost",
+    "input",
+    "output",
+    "tool",
+    "tool_call_id",
+    "arguments",
+    "result",
+    "case",
+]
+
+
+class TelemetrySettings(Section):
+    """How spans are read, and how much of their text is kept."""
+
+    session_attributes: tuple[str, ...] = (
+        "session.id",
+        "langfuse.session.id",
+        "traceloop.association.properties.session_id",
+        "pydantic_ai.root_conversation_id",
+        "gen_ai.conversation.id",
+        "gcp.vertex.agent.session_id",
+        "ai.telemetry.metadata.sessionId",
+        "ai.telemetry.metadata.session_id",
+        "ai.settings.context.sessionId",
+        "ai.settings.context.session_id",
+        "traceloop.association.properties.thread_id",
+        "execution.id",
+    )
+    """Attributes that hold the session id, best first. They are read on the span, then on its resource."""
+
+    session_scope: str = ""
+    """An attribute, such as a tenant, that keeps equal session ids apart. The id becomes `<scope>/<id>`."""
+
+    attributes: dict[MappedField, str] = Field(default_factory=dict)
+    """Your own attribute name for a field, such as `model: acme.model`. It is read before any convention's."""
+
+    kinds: dict[str, Kind] = Field(default_factory=dict)
+    """What each value of your `kind` attribute means: `llm`, `tool`, `agent`, `retrieval` or `other`."""
+
+    control_flow_exceptions: tuple[str, ...] = (
+        "GraphInterrupt",
+        "NodeInterrupt",
+        "GraphDrained",
+        "ParentCommand",
+        "ApprovalRequired",
+        "CallDeferred",
+        "InterruptException",
+    )
+    """Exception types that pause or hand over a run, and so are no failure. The module is ignored."""
+
+    tool_failure_patterns: dict[str, re.Pattern[str]] = Field(default_factory=dict)
+    """By tool name, or `*` for the rest, a regular expression that marks a result as a failure."""
+
+    cache_exclusive_scopes: tuple[str, ...] = ()
+    """Instrumentation scopes whose input token count leaves out cache reads and writes."""
+
+    answer_schema: dict[str, Any] | None = None
+    """A JSON Schema for the final answer, or the path of a JSON file that holds one."""
+
+    store_content: bool = True
+    """Keep messages, tool arguments, results and error text. Off, only their structure and hashes are kept."""
+
+    redact: tuple[re.Pattern[str], ...] = ()
+    """Regular expressions whose matches become `[redacted]` before anything is written."""
+
+    max_text_length: int = Field(16_000, ge=1)
+    """Characters kept of one message, argument or result. A longer one is cut, and the cut is marked."""
+
+    @field_validator("answer_schema", mode="before")
+    @classmethod
+    def _read_schema(cls, value: object) -> object:
+        if not isinstance(value, str | Path):
+            return value
+        try:
+            return json.loads(Path(value).read_bytes())
+        except (OSError, ValueError) as error:
+            raise ValueError(f"cannot read a JSON Schema from {value}: {error}") from error
+
+    @field_validator("answer_schema")
+    @classmethod
+    def _check_schema(cls, schema: dict[str, Any] | None) -> dict[str, Any] | None:
+        if schema is not None:
+            from jsonschema import SchemaError, validators
+
+            try:
+                validators.validator_for(schema).check_schema(schema)
+            except SchemaError as error:
+                raise ValueError(f"not a JSON Schema: {error.message}") from error
+        return schema

@@ -1,0 +1,111 @@
+"""Reads attributes by field. Spans come in few shapes, so where each field sits is worked out once a shape."""
+
+from collections.abc import Sequence
+
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
+
+from otelmetrics.dialects.dialect import Dialect
+from otelmetrics.dialects.flattened import Slots, find_slots
+from otelmetrics.dialects.values import MAX_NAME, as_count, as_number, as_text, parse, plain
+from otelmetrics.model.span import Kind
+
+_MAX_CACHED_CHARACTERS = 4_000_000
+
+
+class Layout:
+    """Where the fields are, for one scope and one list of keys."""
+
+    def __init__(self, common: Dialect, dialects: Sequence[Dialect], scope: str, keys: tuple[str, ...]) -> None:
+        dialects = [dialect for dialect in dialects if dialect.applies(scope, keys)]
+        position = {key: index for index, key in enumerate(keys)}
+        self.recognised = bool(dialects)
+        self.quoted = any(dialect.quoted for dialect in dialects)
+        self.classifiers = [dialect.classify for dialect in dialects if dialect.classify]
+        self.refiners = [dialect.refine for dialect in dialects if dialect.refine]
+        self.kinds = [(position[key], kinds) for d in dialects for key, kinds in d.kinds.items() if key in position]
+        self.fields: dict[str, list[int]] = {}
+        for dialect in (*dialects, common):
+            for name, candidates in dialect.fields.items():
+                if found := [position[key] for key in candidates if key in position]:
+                    self.fields.setdefault(name, []).extend(found)
+        self.input_slots: list[Slots] = []
+        self.output_slots: list[Slots] = []
+        for dialect in dialects:
+            if dialect.flattened:
+                self.input_slots = self.input_slots or find_slots(keys, dialect.flattened[0])
+                self.output_slots = self.output_slots or find_slots(keys, dialect.flattened[1])
+
+
+class Attributes:
+    """The attributes of one span, event, log record or resource. A value is decoded only when it is asked for."""
+
+    __slots__ = ("_items", "fields", "layout")
+
+    def __init__(self, items: Sequence[KeyValue], layout: Layout) -> None:
+        self._items = items
+        self.layout = layout
+        self.fields = layout.fields
+
+    def at(self, index: int) -> str:
+        """Any value as text: a structured one as JSON."""
+        value = self._items[index].value
+        text = value.string_value
+        if not text:
+            return as_text(plain(value))
+        if self.layout.quoted and text[0] == '"':
+            return as_text(parse(text))
+        return text
+
+    def text(self, field: str) -> str:
+        for index in self.fields.get(field, ()):
+            if text := self.at(index):
+                return text
+        return ""
+
+    def name(self, field: str) -> str:
+        return self.text(field)[:MAX_NAME] if field in self.fields else ""
+
+    def number(self, field: str) -> float | None:
+        for index in self.fields.get(field, ()):
+            if (number := as_number(plain(self._items[index].value))) is not None:
+                return number
+        return None
+
+    def count(self, field: str) -> int | None:
+        for index in self.fields.get(field, ()):
+            value = self._items[index].value
+            if value.HasField("int_value") and 0 <= (whole := value.int_value) < 1 << 32:
+                return whole
+            if (count := as_count(plain(value))) is not None:
+                return count
+        return None
+
+    def kind(self) -> Kind | None:
+        """What the span says it is, or None where it says nothing that is known."""
+        kind = None
+        for index, kinds in self.layout.kinds:
+            kind = kinds.get(self.at(index).lower(), kind)
+            if kind and kind != "other":
+                break
+        return kind
+
+
+class AttributeReader:
+    """Safe across threads: at worst two of them work out the same layout."""
+
+    def __init__(self, common: Dialect, dialects: Sequence[Dialect]) -> None:
+        self._common = common
+        self._dialects = dialects
+        self._layouts: dict[tuple[str, tuple[str, ...]], Layout] = {}
+        self._cached_characters = 0
+
+    def read(self, attributes: Sequence[KeyValue], scope: str) -> Attributes:
+        items = attributes[:]  # much faster than iterating
+        keys = tuple([item.key for item in items])
+        layout = self._layouts.get((scope, keys))
+        if layout is None:
+            layout = self._layouts[scope, keys] = Layout(self._common, self._dialects, scope, keys)
+            self._cached_characters += 1000 + sum(len(key) + 100 for key in keys)
+            if self._cached_characters > _MAX_CACHED_CHARACTERS:
+                self._layouts, self._cached_characters = {}, 0
+        return Attributes(items, layout)

@@ -1,0 +1,70 @@
+"""One file for each attribute convention. To add one, write its file and list it in `ALL`."""
+
+from otelmetrics.config.telemetry import TelemetrySettings
+from otelmetrics.dialects.conventions import (
+    any_agent,
+    autogen,
+    genai,
+    google_adk,
+    ioa_observe,
+    langfuse,
+    mlflow,
+    openinference,
+    openlit,
+    openllmetry,
+    pydantic_ai,
+    strands,
+    vercel,
+)
+from otelmetrics.dialects.dialect import Dialect
+from otelmetrics.model.span import Kind
+
+# The standard comes first, so that it wins on a span that speaks several.
+ALL = tuple(
+    module.DIALECT
+    for module in (
+        genai,
+        openinference,
+        openllmetry,
+        ioa_observe,
+        vercel,
+        google_adk,
+        strands,
+        pydantic_ai,
+        openlit,
+        langfuse,
+        mlflow,
+        any_agent,
+        autogen,
+    )
+)
+
+
+def common(settings: TelemetrySettings) -> Dialect:
+    """What is read everywhere, whether or not a convention applies."""
+    return Dialect(
+        fields={
+            "session": settings.session_attributes,
+            "session_scope": (settings.session_scope,) if settings.session_scope else (),
+            "service": ("service.name",),
+            "service_version": ("service.version",),
+            "case": ("test.case.name",),
+            "error_type": ("error.type",),
+            "exception_type": ("exception.type",),
+            "exception_message": ("exception.message",),
+            "event_name": ("event.name",),
+            "event_content": ("content",),
+            "event_message": ("message",),
+        }
+    )
+
+
+def own(settings: TelemetrySettings) -> Dialect:
+    """The user's own attribute names."""
+    kinds: dict[str, Kind] = {"llm": "llm", "tool": "tool", "agent": "agent", "retrieval": "retrieval"}
+    kinds |= {value.lower(): kind for value, kind in settings.kinds.items()}
+    return Dialect(
+        markers=tuple(settings.attributes.values()),
+        kinds={settings.attributes["kind"]: kinds} if "kind" in settings.attributes else {},
+        fields={field: (key,) for field, key in settings.attributes.items()},
+    )

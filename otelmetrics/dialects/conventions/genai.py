@@ -1,0 +1,65 @@
+"""The OpenTelemetry GenAI conventions, with their earlier names and common variants."""
+
+from otelmetrics.dialects.dialect import Dialect
+
+
+def _usage(*names: str) -> tuple[str, ...]:
+    return tuple(f"gen_ai.usage.{name}" for name in names)
+
+
+DIALECT = Dialect(
+    markers=("gen_ai.",),
+    kinds={
+        "gen_ai.operation.name": {
+            "chat": "llm",
+            "generate_content": "llm",
+            "text_completion": "llm",
+            "execute_tool": "tool",
+            "invoke_agent": "agent",
+            "retrieval": "retrieval",
+            "embeddings": "retrieval",
+            "create_agent": "other",
+            "invoke_workflow": "other",
+        }
+    },
+    fields={
+        "agent": ("gen_ai.agent.name",),
+        "provider": ("gen_ai.provider.name", "gen_ai.system"),
+        "model": ("gen_ai.response.model", "gen_ai.request.model"),
+        "requested_model": ("gen_ai.request.model",),
+        "response_id": ("gen_ai.response.id",),
+        "finish_reason": ("gen_ai.response.finish_reasons",),
+        "input_tokens": _usage("input_tokens", "prompt_tokens"),
+        "output_tokens": _usage("output_tokens", "completion_tokens"),
+        "total_tokens": _usage("total_tokens"),
+        "cache_read_tokens": _usage(
+            "cache_read.input_tokens",
+            "cache_read_input_tokens",
+            "cache_read_tokens",
+            "details.cache_read_tokens",
+            "input_tokens.cached",
+        ),
+        "cache_write_tokens": _usage(
+            "cache_write.input_tokens",
+            "cache_creation.input_tokens",
+            "cache_write_input_tokens",
+            "cache_creation_input_tokens",
+            "cache_write_tokens",
+            "details.cache_write_tokens",
+        ),
+        "reasoning_tokens": _usage("reasoning.output_tokens", "reasoning_tokens", "details.reasoning_tokens"),
+        "cost": _usage("cost"),
+        "system": ("gen_ai.system_instructions",),
+        "input": ("gen_ai.input.messages", "gen_ai.prompt"),
+        "output": ("gen_ai.output.messages", "gen_ai.completion"),
+        "tool": ("gen_ai.tool.name",),
+        "tool_call_id": ("gen_ai.tool.call.id",),
+        "tool_description": ("gen_ai.tool.description",),
+        "arguments": ("gen_ai.tool.call.arguments", "gen_ai.retrieval.query.text"),
+        "result": ("gen_ai.tool.call.result", "gen_ai.retrieval.documents"),
+        "evaluation": ("gen_ai.evaluation.name",),
+        "score": ("gen_ai.evaluation.score.value",),
+        "label": ("gen_ai.evaluation.score.label",),
+    },
+    flattened=("gen_ai.prompt.", "gen_ai.completion."),
+)

@@ -1,0 +1,29 @@
+"""MLflow Tracing."""
+
+from otelmetrics.dialects.dialect import Dialect
+
+DIALECT = Dialect(
+    markers=("mlflow.",),
+    scopes=("mlflow",),
+    kinds={
+        "mlflow.spanType": {
+            "chat_model": "llm",
+            "llm": "llm",
+            "tool": "tool",
+            "agent": "agent",
+            "retriever": "retrieval",
+            "embedding": "retrieval",
+            "chain": "other",
+        }
+    },
+    fields={
+        "provider": ("mlflow.llm.provider",),
+        "model": ("mlflow.llm.model",),
+        "usage_json": ("mlflow.chat.tokenUsage",),
+        "input": ("mlflow.spanInputs",),
+        "output": ("mlflow.spanOutputs",),
+        "arguments": ("mlflow.spanInputs",),
+        "result": ("mlflow.spanOutputs",),
+    },
+    quoted=True,
+)

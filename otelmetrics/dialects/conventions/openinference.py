@@ -1,0 +1,72 @@
+"""OpenInference, as Arize's instrumentors write it."""
+
+import re
+
+from otelmetrics.dialects.attributes import Attributes
+from otelmetrics.dialects.dialect import Dialect
+from otelmetrics.model.span import Span
+
+_LANGCHAIN_AGENT = re.compile(r'"lc_agent_name": ?"([^"\\]{1,512})"')
+_RESPONSE_ID = re.compile(r'\{"id": ?"([^"\\]{1,512})"')
+_AGENT_SPAN_NAME = re.compile(r"agent_run \[(.+)\]|(.+)\.(?:a?run|_execute_core)")
+
+
+def _classify(span: Span, attributes: Attributes) -> None:
+    fields = attributes.fields
+    if span.kind == "other":
+        return
+    if span.kind == "agent" and "tool" in fields:  # LangChain's instrumentor goes by "agent" in the name
+        span.kind = "tool"
+    if span.kind == "llm" and "._" in span.name and not span.usage and not attributes.layout.input_slots:
+        span.kind = "other"  # a private helper of the model's class, which sends no request
+    if not span.agent and "metadata" in fields and (found := _LANGCHAIN_AGENT.search(attributes.text("metadata"))):
+        span.agent = found[1]
+    if span.kind == "agent" and not span.agent:
+        named = _AGENT_SPAN_NAME.fullmatch(span.name)
+        span.agent = attributes.name("graph_node") or (named[1] or named[2] if named else "")
+        span.maybe_wrapper = not span.agent and span.scope.endswith(("langchain", "openai_agents"))
+
+
+def _refine(span: Span, attributes: Attributes) -> None:
+    if span.kind == "llm" and not span.response_id and (found := _RESPONSE_ID.match(attributes.text("output"))):
+        span.response_id = found[1]
+
+
+DIALECT = Dialect(
+    markers=("openinference.", "llm.token_count.", "llm.model_name", "llm.input_messages.", "llm.output_messages."),
+    kinds={
+        "openinference.span.kind": {
+            "llm": "llm",
+            "tool": "tool",
+            "agent": "agent",
+            "retriever": "retrieval",
+            "embedding": "retrieval",
+            "chain": "other",
+        }
+    },
+    fields={
+        "agent": ("agent.name",),
+        "graph_node": ("graph.node.name", "graph.node.id"),
+        "metadata": ("metadata",),
+        "provider": ("llm.provider", "llm.system"),
+        "model": ("llm.model_name", "embedding.model_name"),
+        "finish_reason": ("llm.finish_reason",),
+        "input_tokens": ("llm.token_count.prompt",),
+        "output_tokens": ("llm.token_count.completion",),
+        "total_tokens": ("llm.token_count.total",),
+        "cache_read_tokens": ("llm.token_count.prompt_details.cache_read",),
+        "cache_write_tokens": ("llm.token_count.prompt_details.cache_write",),
+        "reasoning_tokens": ("llm.token_count.completion_details.reasoning",),
+        "cost": ("llm.cost.total",),
+        "input": ("input.value",),
+        "output": ("output.value",),
+        "tool": ("tool.name",),
+        "tool_call_id": ("tool.id", "tool_call.id"),
+        "tool_description": ("tool.description",),
+        "arguments": ("input.value",),
+        "result": ("output.value",),
+    },
+    flattened=("llm.input_messages.", "llm.output_messages."),
+    classify=_classify,
+    refine=_refine,
+)

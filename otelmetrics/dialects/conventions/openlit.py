@@ -1,0 +1,19 @@
+"""OpenLIT's additions to the GenAI conventions."""
+
+from otelmetrics.dialects.attributes import Attributes
+from otelmetrics.dialects.dialect import Dialect
+from otelmetrics.model.span import Span
+
+
+def _classify(span: Span, _: Attributes) -> None:
+    # It reports every node of a graph as an agent.
+    if span.kind == "agent" and span.scope.endswith(("langgraph", "langchain")):
+        span.maybe_wrapper = True
+
+
+DIALECT = Dialect(
+    markers=("gen_ai.application_name",),
+    scopes=("openlit",),
+    fields={"input": ("gen_ai.workflow.input",)},
+    classify=_classify,
+)

@@ -1,0 +1,31 @@
+"""Pydantic AI's additions to the GenAI conventions, and its earlier names."""
+
+from otelmetrics.dialects.attributes import Attributes
+from otelmetrics.dialects.dialect import Dialect
+from otelmetrics.model.span import Span
+
+
+def _classify(span: Span, _: Attributes) -> None:
+    if span.name == "agent run":
+        span.kind = "agent"
+
+
+def _refine(span: Span, attributes: Attributes) -> None:
+    if "deferral" in attributes.fields:
+        span.paused, span.failure, span.error = True, "", ""
+
+
+DIALECT = Dialect(
+    markers=("pydantic_ai.",),
+    scopes=("pydantic-ai",),
+    fields={
+        "agent": ("agent_name",),
+        "cost": ("operation.cost",),
+        "answer": ("final_result",),
+        "arguments": ("tool_arguments",),
+        "result": ("tool_response",),
+        "deferral": ("pydantic_ai.tool.deferral.name",),
+    },
+    classify=_classify,
+    refine=_refine,
+)

@@ -1,0 +1,70 @@
+"""Figures taken from text before it is redacted, cut or dropped."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+from otelmetrics.dialects.tools import FINAL_ANSWER_TOOLS
+from otelmetrics.dialects.values import as_number, digest, parse
+from otelmetrics.model.span import Event, Logprobs, Message, Span, answer_in
+
+
+class Deriver:
+    def __init__(self, schema: dict[str, Any] | None) -> None:
+        self._validator = None
+        if schema is not None:
+            from jsonschema.validators import validator_for
+            from referencing import Registry
+
+            # With a registry of its own, the validator fetches no remote reference.
+            self._validator = validator_for(schema)(schema, registry=Registry())
+
+    def derive(self, item: Span | Event) -> None:
+        for message in reversed(item.input):
+            if message.role == "user":
+                item.input_hash = digest(" ".join(message.text.casefold().split()))
+                break
+        if item.output:
+            item.output = _with_final_answer(item.output)
+            if self._validator and (answer := answer_in(item.output)) and answer.text:
+                item.schema_valid = self._is_valid(answer.text)
+
+    def _is_valid(self, text: str) -> bool | None:
+        from referencing.exceptions import Unresolvable
+
+        assert self._validator
+        value = parse(text)
+        if value is None and text.strip() != "null":
+            return False
+        try:
+            return bool(self._validator.is_valid(value))
+        except (Unresolvable, RecursionError, ArithmeticError):
+            return None
+
+
+def _with_final_answer(output: Sequence[Message]) -> tuple[Message, ...]:
+    """Some frameworks have the model give its answer as the arguments of a tool."""
+    for request in output[-1].tool_requests:
+        if request.name in FINAL_ANSWER_TOOLS:
+            arguments = parse(request.arguments)
+            answer = arguments.get("answer") if request.name == "final_answer" and isinstance(arguments, dict) else None
+            return (*output[:-1], Message("assistant", answer if isinstance(answer, str) else request.arguments))
+    return tuple(output)
+
+
+def read_logprobs(text: str) -> Logprobs | None:
+    """From the first list of token logprobs in a response."""
+    pending = [parse(text)] if '"logprob"' in text else []
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict):
+            tokens = node.get("logprobs")
+            tokens = tokens.get("content") if isinstance(tokens, dict) else tokens
+            if isinstance(tokens, list):
+                found = (as_number(token.get("logprob")) for token in tokens if isinstance(token, dict))
+                if values := [value for value in found if value is not None and value <= 0]:
+                    return Logprobs(fmean(values), min(values), max(values))
+            pending.extend(reversed(node.values()))
+        elif isinstance(node, list):
+            pending.extend(reversed(node))
+    return None

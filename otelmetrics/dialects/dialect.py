@@ -1,0 +1,27 @@
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from otelmetrics.model.span import Kind, Span
+
+if TYPE_CHECKING:
+    from otelmetrics.dialects.attributes import Attributes
+
+Hook = Callable[[Span, "Attributes"], None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dialect:
+    """One attribute convention. Several may apply to a span, and the first to offer a field gives it."""
+
+    markers: tuple[str, ...] = ()  # it applies to a span with a key that starts with one of these,
+    scopes: tuple[str, ...] = ()  # or whose instrumentation scope contains one of these
+    kinds: Mapping[str, Mapping[str, Kind]] = field(default_factory=dict)  # by key, then by lower-case value
+    fields: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # each field's keys, best first
+    flattened: tuple[str, str] | None = None  # prefixes of input and output messages spread over numbered keys
+    quoted: bool = False  # strings arrive JSON-encoded
+    classify: Hook | None = None  # corrects the kind and the names, before content is read
+    refine: Hook | None = None  # corrects the rest
+
+    def applies(self, scope: str, keys: tuple[str, ...]) -> bool:
+        return any(part in scope for part in self.scopes) or any(key.startswith(self.markers) for key in keys)

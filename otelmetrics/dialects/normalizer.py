@@ -1,0 +1,105 @@
+from collections.abc import Iterator
+from urllib.parse import quote
+
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+from xxhash import xxh3_128_hexdigest
+
+from otelmetrics import health
+from otelmetrics.config.telemetry import TelemetrySettings
+from otelmetrics.dialects import conventions, events
+from otelmetrics.dialects.attributes import AttributeReader, Attributes
+from otelmetrics.dialects.derived import Deriver
+from otelmetrics.dialects.privacy import Privacy
+from otelmetrics.dialects.spans import SpanReader
+from otelmetrics.dialects.values import MAX_NAME, digest, plain
+from otelmetrics.model.span import Event, Part, Span
+
+_MAX_SESSION_ID = 8192
+
+
+class Normalizer:
+    """Safe across threads. No attribute's content makes it raise, and its output is safe to store."""
+
+    def __init__(self, settings: TelemetrySettings) -> None:
+        self._reader = AttributeReader(conventions.common(settings), (conventions.own(settings), *conventions.ALL))
+        self._deriver = Deriver(settings.answer_schema)
+        self._spans = SpanReader(settings, self._reader, self._deriver)
+        self._privacy = Privacy(settings)
+
+    def parts(self, request: ExportTraceServiceRequest | ExportLogsServiceRequest) -> list[Part]:
+        """One part for each trace in the request."""
+        parts: dict[str, Part] = {}
+        if isinstance(request, ExportTraceServiceRequest):
+            for span in self._read_spans(request):
+                if span.trace_id not in parts:
+                    parts[span.trace_id] = Part(span.trace_id)
+                parts[span.trace_id].spans.append(span)
+        else:
+            for trace_id, event in self._read_logs(request):
+                parts.setdefault(trace_id, Part(trace_id)).events.append(event)
+        return list(parts.values())
+
+    def _read_spans(self, request: ExportTraceServiceRequest) -> Iterator[Span]:
+        read, fill, protect = self._reader.read, self._spans.read, self._privacy.protect
+        unrecognised = 0
+        for group in request.resource_spans:
+            resource = read(group.resource.attributes, "")
+            service, version, case = resource.name("service"), resource.name("service_version"), resource.name("case")
+            for scoped in group.scope_spans:
+                scope = scoped.scope.name[:MAX_NAME]
+                for source in scoped.spans:
+                    attributes = read(source.attributes, scope)
+                    unrecognised += not attributes.layout.recognised
+                    span = Span(
+                        source.trace_id.hex(),
+                        source.span_id.hex(),
+                        service=service,
+                        service_version=version,
+                        scope=scope,
+                        session_id=_session_id(attributes, resource),
+                        case=case,
+                    )
+                    fill(source, attributes, span)
+                    yield protect(span)
+        health.UNRECOGNISED.inc(unrecognised)
+
+    def _read_logs(self, request: ExportLogsServiceRequest) -> Iterator[tuple[str, Event]]:
+        for group in request.resource_logs:
+            resource = self._reader.read(group.resource.attributes, "")
+            for record in (record for scoped in group.scope_logs for record in scoped.log_records):
+                attributes = self._reader.read(record.attributes, "")
+                event = _read_record(record, attributes)
+                if not (event.input or event.output or event.evaluation):
+                    continue
+                event.session_id = _session_id(attributes, resource)
+                self._deriver.derive(event)
+                if any(record.trace_id) and (event.span_id or event.evaluation):
+                    yield record.trace_id.hex(), self._privacy.protect(event)
+                elif event.evaluation and event.session_id:
+                    yield xxh3_128_hexdigest(event.session_id.encode()), self._privacy.protect(event)
+
+
+def _read_record(record: LogRecord, attributes: Attributes) -> Event:
+    span_id = record.span_id.hex() if any(record.span_id) else ""
+    event = Event(span_id[:MAX_NAME], min(record.time_unix_nano or record.observed_time_unix_nano, 2**63 - 1))
+    name = record.event_name or attributes.name("event_name")
+    if name in events.MESSAGE_ROLES:
+        event.input = tuple(events.read_message(events.MESSAGE_ROLES[name], plain(record.body)))
+    elif name == events.CHOICE:
+        event.output = tuple(events.read_choice(plain(record.body)))
+    elif name in events.DETAILS:
+        events.read_content(event, attributes)
+    elif name == events.EVALUATION:
+        event.evaluation = events.read_evaluation(attributes)
+    return event
+
+
+def _session_id(attributes: Attributes, resource: Attributes) -> str:
+    session_id = attributes.text("session") or resource.text("session")
+    if len(session_id) > _MAX_SESSION_ID:  # still distinct from every other
+        session_id = session_id[:_MAX_SESSION_ID] + digest(session_id)
+    if session_id and (scope := attributes.name("session_scope") or resource.name("session_scope")):
+        return f"{quote(scope, safe='')}/{session_id}"
+    return session_id

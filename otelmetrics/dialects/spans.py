@@ -1,0 +1,165 @@
+"""One OTLP span to one `Span`."""
+
+import re
+from collections.abc import Sequence
+
+from opentelemetry.proto.trace.v1 import trace_pb2 as otlp
+
+from otelmetrics.config.telemetry import TelemetrySettings
+from otelmetrics.dialects import events, tools
+from otelmetrics.dialects.attributes import AttributeReader, Attributes
+from otelmetrics.dialects.derived import Deriver, read_logprobs
+from otelmetrics.dialects.usage import read_usage
+from otelmetrics.dialects.values import MAX_NAME, plain
+from otelmetrics.model.span import Kind, Message, Span, without_history
+
+_NO_PARENT = "0" * 16
+_LATEST_TIME = 2**63 - 1
+_ERROR = otlp.Status.STATUS_CODE_ERROR
+# Names that frameworks give to whatever the app left unnamed.
+_NOT_AGENTS = ("LangGraph", "Agent workflow", "Agent Workflow", "OpenAI Agent")
+_HANDOFF_EXCEPTION = "ParentCommand"
+_LEADING_TYPE = re.compile(r"[\w.]*")
+_TOOL_FINISH = re.compile(r"tool[_-](call|use)|function_call", re.IGNORECASE)
+
+
+class SpanReader:
+    def __init__(self, settings: TelemetrySettings, reader: AttributeReader, deriver: Deriver) -> None:
+        self._reader = reader
+        self._deriver = deriver
+        self._control_flow = {name.rpartition(".")[2] for name in settings.control_flow_exceptions}
+        self._failure_patterns = settings.tool_failure_patterns
+        self._cache_exclusive = settings.cache_exclusive_scopes
+
+    def read(self, source: otlp.Span, attributes: Attributes, span: Span) -> None:
+        """Fills in a span that has only what its resource and scope gave it."""
+        if (parent := source.parent_span_id.hex()) not in (_NO_PARENT, span.span_id):
+            span.parent_id = parent[:MAX_NAME]
+        span.name = source.name[:MAX_NAME]
+        start, end = source.start_time_unix_nano, source.end_time_unix_nano
+        if 0 < start <= end <= _LATEST_TIME:
+            span.start, span.end = start, end
+        span.dropped_attributes = source.dropped_attributes_count
+        if "case" in attributes.fields:
+            span.case = attributes.name("case")
+
+        layout = attributes.layout
+        if layout.recognised:
+            self._classify(span, attributes)
+        named = [(event.name, event) for event in source.events[:]] if source.events else ()
+        self._read_failure(span, source, attributes, named)
+        if span.kind == "tool":
+            self._read_tool(span, attributes, named)
+        elif span.kind == "retrieval":
+            if not span.model:  # an embedding's vectors are of no use to a reader
+                span.arguments, span.result = attributes.text("arguments"), attributes.text("result")
+        elif span.kind != "other" or (layout.recognised and not span.parent_id):
+            self._read_messages(span, attributes, named)
+        if named:
+            found = (events.read_evaluation(self._of(event)) for name, event in named if name == events.EVALUATION)
+            span.evaluations = tuple(filter(None, found))
+        for refine in layout.refiners:
+            refine(span, attributes)
+        if span.input or span.output:
+            self._deriver.derive(span)
+
+    def _of(self, event: otlp.Span.Event) -> Attributes:
+        return self._reader.read(event.attributes, "")
+
+    def _classify(self, span: Span, attributes: Attributes) -> None:
+        span.usage = read_usage(attributes, cache_exclusive=span.scope in self._cache_exclusive)
+        span.kind = attributes.kind() or _inferred_kind(span, attributes)
+        span.agent = attributes.name("agent")
+        for classify in attributes.layout.classifiers:
+            classify(span, attributes)
+        if span.kind == "llm" or span.usage or span.kind == "retrieval":
+            span.provider, span.model = attributes.name("provider"), attributes.name("model")
+            span.response_id = attributes.name("response_id")
+            if "cost" in attributes.fields and (cost := attributes.number("cost")) is not None and cost >= 0:
+                span.reported_cost = cost
+        if span.kind == "agent" and not span.agent:
+            name = span.name.removeprefix("invoke_agent").strip()
+            span.agent = "" if name == attributes.name("requested_model") else name
+        if span.agent in _NOT_AGENTS:
+            span.agent = ""
+
+    def _read_failure(
+        self, span: Span, source: otlp.Span, attributes: Attributes, named: Sequence[tuple[str, otlp.Span.Event]]
+    ) -> None:
+        status = source.status
+        error_type = attributes.name("error_type")
+        if status.code == _ERROR or error_type:
+            span.failure = "status" if status.code == _ERROR else "error.type"
+        elif not named or span.kind != "tool":
+            return
+        types, message = [error_type], status.message
+        for name, event in named:
+            if name == "exception":
+                exception = self._of(event)
+                types.append(exception.name("exception_type"))
+                message = message or exception.text("exception_message")
+        # A real error that follows a caught interrupt is still an error, so the last exception decides.
+        raised = types[-1] or _LEADING_TYPE.findall(message[:MAX_NAME])[0]
+        if flow := {raised.rpartition(".")[2], error_type.rpartition(".")[2]} & self._control_flow:
+            span.failure = ""
+            span.paused = _HANDOFF_EXCEPTION not in flow
+        elif span.failure:
+            span.error = message or raised
+
+    def _read_tool(self, span: Span, attributes: Attributes, named: Sequence[tuple[str, otlp.Span.Event]]) -> None:
+        span.tool = span.tool or attributes.name("tool") or span.name.removeprefix("execute_tool ")
+        span.tool_call_id = attributes.name("tool_call_id")
+        span.tool_description = attributes.text("tool_description")
+        arguments, result = attributes.text("arguments"), attributes.text("result")
+        for name, event in named:
+            if name == "gen_ai.tool.message":
+                arguments = arguments or self._of(event).text("event_content")
+            elif name == events.CHOICE:
+                result = result or self._of(event).text("event_message")
+        if arguments:
+            tools.set_arguments(span, arguments)
+        if result:
+            tools.set_result(span, result)
+            pattern = self._failure_patterns.get(span.tool) or self._failure_patterns.get("*")
+            if pattern and not span.failure and pattern.search(span.result):
+                span.failure = "pattern"
+        if tools.is_built_in(span.tool):
+            span.kind = "other"
+            if span.tool == "final_answer" and span.result and not span.failure:
+                span.output = (Message("assistant", span.result),)
+
+    def _read_messages(self, span: Span, attributes: Attributes, named: Sequence[tuple[str, otlp.Span.Event]]) -> None:
+        source = events.read_content(span, attributes)
+        said = []
+        for name, event in named:
+            if name in events.MESSAGE_ROLES:
+                said.append((events.MESSAGE_ROLES[name], event))
+            elif name == events.CHOICE and not span.output:
+                span.output = tuple(events.read_choice(_body(event)))
+            elif name in events.DETAILS:
+                source = events.read_content(span, self._of(event)) or source
+        if said and not span.input:
+            span.input, span.has_history = without_history(
+                said, lambda each: events.read_message(each[0], None if each[0] == "assistant" else _body(each[1]))
+            )
+        if span.kind == "llm":
+            span.asked_for_tools = bool(_TOOL_FINISH.search(attributes.name("finish_reason")))
+            source = source or attributes.text("output")
+        else:  # the rest is in the spans beneath
+            span.input = tuple([message for message in span.input if message.role == "user"][-1:])
+            span.output = span.output[-1:]
+        span.logprobs = read_logprobs(source)
+
+
+def _body(event: otlp.Span.Event) -> dict[str, object]:
+    return {item.key: item.value.string_value or plain(item.value) for item in event.attributes[:]}
+
+
+def _inferred_kind(span: Span, attributes: Attributes) -> Kind:
+    """For a span that names no known operation, as under the older GenAI conventions."""
+    fields = attributes.fields
+    if attributes.layout.kinds:
+        return "llm" if span.usage and "model" in fields else "other"
+    if span.usage or "model" in fields:
+        return "llm"
+    return "tool" if "tool" in fields else "other"

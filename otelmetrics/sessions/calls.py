@@ -1,0 +1,135 @@
+"""Finds the spans that describe one call without being nested, and folds them into one step."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable
+from itertools import islice
+
+from msgspec.structs import replace
+
+from otelmetrics.model.session import Step
+from otelmetrics.model.span import Span, Usage
+
+# No app is instrumented this many ways at once; the limit keeps the search linear.
+_MAX_SCOPE_SETS = 16
+
+
+def same_call(a: Span, b: Span) -> bool:
+    """Whether two model spans describe one request."""
+    if a.scope == b.scope:
+        return False
+    if a.response_id and a.response_id == b.response_id:
+        return True
+    return _tokens(a) is not None and _tokens(a) == _tokens(b) and a.start <= b.end and b.start <= a.end
+
+
+def _tokens(span: Span) -> tuple[int | None, int | None] | None:
+    usage = span.usage
+    return (usage.input, usage.output) if usage and span.start and (usage.input or usage.output) else None
+
+
+def demote(step: Step) -> None:
+    step.kind, step.name, step.usage = "other", step.span.name, None
+
+
+def absorb(call: Step, other: Step) -> None:
+    """Makes `other` a plain span, and gives the call what only `other` knew."""
+    span, more = call.span, other.span
+    changes: dict[str, object] = {}
+    if span.kind == "llm":
+        call.usage = changes["usage"] = _merged_usage(call.usage, other.usage)
+        call.scopes = tuple(sorted({*call.scopes, *other.scopes}))
+        if other.usage is None:  # its cost, if any, is that of several requests
+            more = replace(more, reported_cost=None)
+    for group in _MODEL_FIELDS if span.kind == "llm" else _TOOL_FIELDS:
+        if not getattr(span, group[0]) and getattr(more, group[0]):
+            changes |= {name: getattr(more, name) for name in group}
+    call.span = replace(span, **changes)
+    call.failed = bool(call.span.failure)
+    call.name = call.span.model or call.name
+    demote(other)
+
+
+# Each group is taken whole where its first field is missing.
+_MODEL_FIELDS = (
+    ("model",),
+    ("provider",),
+    ("response_id",),
+    ("reported_cost",),
+    ("logprobs",),
+    ("asked_for_tools",),
+    ("input", "input_hash", "has_history"),
+    ("output", "schema_valid"),
+    ("failure", "error"),
+)
+_TOOL_FIELDS = (
+    ("tool_call_id",),
+    ("tool_description",),
+    ("arguments_hash", "arguments"),
+    ("result_hash", "result"),
+    ("failure", "error"),
+)
+
+
+def _merged_usage(usage: Usage | None, other: Usage | None) -> Usage | None:
+    if not usage or not other or not (usage.input or usage.output):
+        return other or usage
+    if (usage.input, usage.output) != (other.input, other.output):
+        return usage
+    missing = (name for name in ("cache_read", "cache_write", "reasoning") if getattr(usage, name) is None)
+    return replace(usage, **{name: getattr(other, name) for name in missing})
+
+
+def merge_model_calls(calls: list[Step]) -> None:
+    """Calls are in span order. Each scope describes a request once, so equal parallel calls stay apart."""
+    if len({call.scopes for call in calls}) > 1:
+        _pair(calls, lambda span: span.response_id or None, must_overlap=False)
+        _pair(calls, _tokens, must_overlap=True)
+
+
+def _pair(calls: list[Step], key_of: Callable[[Span], Hashable], *, must_overlap: bool) -> None:
+    waiting: defaultdict[Hashable, dict[tuple[str, ...], deque[Step]]] = defaultdict(dict)
+    for call in calls:
+        if call.kind != "llm" or (key := key_of(call.span)) is None:
+            continue
+        queues = waiting[key]
+        for scopes, queue in islice(queues.items(), _MAX_SCOPE_SETS):
+            while must_overlap and queue and queue[0].span.end < call.span.start:
+                queue.popleft()
+            if queue and set(scopes).isdisjoint(call.scopes):
+                call = _merged(queue.popleft(), call)
+                break
+        queues.setdefault(call.scopes, deque()).append(call)
+
+
+def _merged(earlier: Step, later: Step) -> Step:
+    """The span that has a place in the agent's run stands for the call. The later one is nearer the wire."""
+    usage = _merged_usage(later.usage, earlier.usage)
+    call, other = earlier, later
+    if (bool(later.agent), later.depth) > (bool(earlier.agent), earlier.depth):
+        call, other = later, earlier
+    call.usage = usage
+    absorb(call, other)
+    return call
+
+
+def merge_pauses(calls: list[Step]) -> None:
+    """A paused tool call that ran again later is counted there. Calls are in span order."""
+    waiting: defaultdict[tuple[str, str, str], deque[Step]] = defaultdict(deque)
+    for call in calls:
+        span = call.span
+        if waiting:
+            keys = [("id", span.tool_call_id), ("arguments", span.arguments_hash), ("arguments", "")]
+            for by, value in keys:
+                queue = waiting.get((span.tool, by, value))
+                if queue and queue[0].span.end <= span.start and (queue[0].span.paused or _has_outcome(span)):
+                    demote(queue.popleft())
+                    break
+        # Some frameworks leave no mark on a pause but a missing result and an id that comes again.
+        if span.tool_call_id and (span.paused or not _has_outcome(span)):
+            waiting[span.tool, "id", span.tool_call_id].append(call)
+        elif span.paused:
+            waiting[span.tool, "arguments", span.arguments_hash].append(call)
+
+
+def _has_outcome(span: Span) -> bool:
+    return bool(span.result_hash or span.failure)

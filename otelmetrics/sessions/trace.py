@@ -1,0 +1,86 @@
+from functools import cached_property
+
+from msgspec import json
+
+from otelmetrics.model.span import Event, Part, Span
+from otelmetrics.sessions.resolve import Resolved, resolve
+from otelmetrics.sessions.tree import Node, top_down
+
+_encode = json.Encoder().encode
+_CACHED = ("claims", "session_id", "agentic", "missing_parent", "model_spans", "lone_call", "resolved", "_nodes")
+
+
+class Trace:
+    """The set of one trace's spans and events. Nothing about it depends on the order in which they came."""
+
+    def __init__(self, trace_id: str) -> None:
+        self.id = trace_id
+        self.spans: dict[str, Span] = {}
+        self.events: dict[bytes, Event] = {}  # by content
+
+    def add(self, part: Part) -> None:
+        spans = self.spans
+        for span in part.spans:
+            known = spans.setdefault(span.span_id, span)
+            if known is not span and known != span:
+                spans[span.span_id] = max(known, span, key=_completeness)
+        for event in part.events:
+            self.events[_encode(event)] = event
+        for name in _CACHED:
+            self.__dict__.pop(name, None)
+
+    @cached_property
+    def claims(self) -> set[str]:
+        """Every session id that a span or an event names."""
+        claims = {span.session_id for span in self.spans.values()}
+        return (claims | {event.session_id for event in self.events.values()}) - {""}
+
+    @cached_property
+    def session_id(self) -> str:
+        """The outermost span's claim, or an empty string."""
+        if len(self.claims) > 1:
+            ranked = [
+                (depth, bool(span.parent_id), span.start, span.end, span.span_id, span.session_id)
+                for span, _, depth in self._nodes
+                if span.session_id
+            ]
+            if ranked:
+                return min(ranked)[-1]
+        return min(self.claims, default="")
+
+    @cached_property
+    def agentic(self) -> bool:
+        return any(span.kind != "other" for span in self.spans.values())
+
+    @cached_property
+    def missing_parent(self) -> bool:
+        return any(span.parent_id and span.parent_id not in self.spans for span in self.spans.values())
+
+    @cached_property
+    def model_spans(self) -> list[Span]:
+        return [span for span in self.spans.values() if span.kind == "llm"]
+
+    @cached_property
+    def lone_call(self) -> Span | None:
+        """The model span, where the trace has no session id and is only that span and plain children of it."""
+        if self.claims or len(self.model_spans) != 1:
+            return None
+        call = self.model_spans[0]
+        others = (span for span in self.spans.values() if span is not call)
+        plain = all(span.kind == "other" and span.parent_id in self.spans for span in others)
+        return call if plain and call.parent_id not in self.spans else None
+
+    @cached_property
+    def resolved(self) -> Resolved:
+        """Shared between sessions built from this trace, so never to be changed."""
+        return resolve(self._nodes, [self.events[key] for key in sorted(self.events)])
+
+    @cached_property
+    def _nodes(self) -> list[Node]:
+        return top_down(self.spans)
+
+
+def _completeness(span: Span) -> tuple[int, int, bytes]:
+    """Of two copies, the one that ended later wins, then the one that says more."""
+    encoded = _encode(span)
+    return span.end, len(encoded), encoded

@@ -1,0 +1,127 @@
+"""Divides a session into turns. A turn is usually a trace, but it can be part of one or span several."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from otelmetrics.model.session import Step, Turn
+from otelmetrics.model.span import Span, answer_in
+from otelmetrics.sessions.resolve import span_order
+
+_HANDOVER_GAP_NS = 1_000_000_000
+
+
+@dataclass(slots=True)
+class Exchange:
+    """A turn in the making."""
+
+    steps: list[Step]
+    question: Span | None  # the span that holds the user's text
+    answer: Span | None
+    intervals: list[tuple[int, int]]  # when the app was at work
+    end: int
+
+    def turn(self) -> Turn:
+        self.steps.sort(key=span_order)
+        return Turn(user_text(self.question), answer_text(self.answer), _busy_ms(self.intervals), self.steps)
+
+
+def exchanges(traces: Iterable[list[Step]]) -> list[Exchange]:
+    """Each trace's steps are in span order, and so are the traces."""
+    found: list[Exchange] = []
+    for steps in traces:
+        for number, piece in enumerate(_pieces(steps)):
+            new = exchange_of(piece)
+            if number == 0 and found and _continues(found[-1], new):
+                last = found[-1]
+                last.steps += new.steps
+                last.intervals += new.intervals
+                last.question = last.question or new.question
+                if new.answer and (new.end >= last.end or not last.answer):
+                    last.answer = new.answer
+                last.end = max(last.end, new.end)
+            elif any(step.kind != "other" for step in piece):
+                found.append(new)
+    return found
+
+
+def exchange_of(steps: list[Step]) -> Exchange:
+    """Model calls are the best witnesses. What an agent or the root recorded is used where they are silent."""
+    asked = stated = answered = returned = None
+    start = end = 0
+    replies_recorded = False
+    delegated = steps[0].delegated  # true of a whole share where its agent is another's tool
+    for step in steps:
+        span = step.span
+        start = start or span.start
+        if span.end > end:
+            end = span.end
+        if not (span.input_hash or span.output) or (step.delegated and not delegated):
+            continue
+        if step.kind == "llm" or span.tool:
+            replies_recorded = replies_recorded or bool(span.output)
+            asked = asked or (span if span.input_hash else None)
+            answered = span if answer_in(span.output) else answered
+        elif span.kind != "llm":
+            stated = stated or (span if span.input_hash else None)
+            if answer_in(span.output) and not span.failure and (not returned or span.end > returned.end):
+                returned = span
+    first = next((step.span for step in steps if step.kind == "llm"), None)
+    resumed = not asked and not delegated and first and first.has_history  # its model was given only tool results
+    # A prompt template wraps the user's words, and the span above has them bare.
+    if stated and not resumed and (not asked or ((text := user_text(stated)) and text in user_text(asked))):
+        asked = stated
+    return Exchange(steps, asked, answered if replies_recorded else returned, [(start, end)] if start else [], end)
+
+
+def user_text(span: Span | None) -> str:
+    return next((message.text for message in reversed(span.input) if message.role == "user"), "") if span else ""
+
+
+def answer_text(span: Span | None) -> str:
+    return span.output[-1].text if span else ""
+
+
+def _pieces(steps: list[Step]) -> Iterator[list[Step]]:
+    """Splits a trace where the model had answered and the user then spoke again."""
+    start = 0
+    answered: Step | None = None
+    for position, step in enumerate(steps):
+        if step.kind == "tool":
+            answered = None
+        elif step.kind == "llm" and not step.delegated:
+            span = step.span
+            follows = answered and step.agent == answered.agent and span.start >= answered.span.end
+            if follows and span.input_hash and (span.has_history or step.agent):
+                yield steps[start:position]
+                start = position
+            answered = step if answer_in(span.output) else None
+    yield steps[start:]
+
+
+def _continues(last: Exchange, new: Exchange) -> bool:
+    """Whether a trace carries on the turn before it, as after a pause, a failure or a handoff."""
+    start = new.intervals[0][0] if new.intervals else last.end
+    acts = [step for step in new.steps if step.kind != "other"]
+    if not acts:
+        return start < last.end
+    if acts[0].span.handed_over and start - last.end < _HANDOVER_GAP_NS:
+        return True
+    if not new.question:
+        return bool(last.question) or start < last.end or (not last.answer and _was_paused(last))
+    repeated = last.question is not None and last.question.input_hash == new.question.input_hash
+    if repeated and not last.answer:
+        return True
+    return start < last.end and (repeated or not any(step.kind == "llm" for step in acts))
+
+
+def _was_paused(exchange: Exchange) -> bool:
+    return any(step.span.paused for step in exchange.steps[-100:])
+
+
+def _busy_ms(intervals: list[tuple[int, int]]) -> float | None:
+    """The time that the intervals cover, so a wait for approval is left out."""
+    total = reached = 0
+    for start, end in sorted(intervals):
+        total += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    return total / 1e6 if intervals else None
