@@ -7,16 +7,15 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 
-from otelmetrics.api import health, sessions
+from otelmetrics import web
+from otelmetrics.api import alerts, evals, health, mce, reports, sessions
 from otelmetrics.api.common import SCHEMAS, reply
 from otelmetrics.model.errors import StoreError, UserError
 from otelmetrics.pipeline.service import Gateway, Service
 
 log = logging.getLogger(__name__)
 
-STORE_ROUTERS = [
-    sessions.router,
-]
+STORE_ROUTERS = [sessions.router, reports.router, alerts.router, evals.router, mce.router, web.router]
 
 
 class _Api(FastAPI):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from otelmetrics.cli import analyze, catalog, query, serve, store
+from otelmetrics.cli import analyze, catalog, evals, mock_llm, query, report, serve, store
 from otelmetrics.cli.terminal import printable
 from otelmetrics.model.errors import StoreError, UserError
 
@@ -18,6 +18,8 @@ app.command()(store.recompute)
 app.command()(store.delete)
 app.command()(query.query)
 app.command()(catalog.metrics)
+for module in (report, evals, mock_llm):
+    app.add_typer(module.commands)
 
 
 def _show_version(wanted: bool) -> None:

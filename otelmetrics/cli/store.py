@@ -13,6 +13,7 @@ from otelmetrics.model.errors import UserError
 if TYPE_CHECKING:
     from otelmetrics.config.settings import Settings
     from otelmetrics.model.archive import Revision
+    from otelmetrics.model.row import Row
     from otelmetrics.store.database import Database
 
 
@@ -39,11 +40,13 @@ def recompute(
 ) -> None:
     """Compute stored sessions again, with today's metrics and prices."""
     from otelmetrics.pipeline import batch
+    from otelmetrics.pipeline.judging import judge_stored
     from otelmetrics.store.opening import open_store
 
     settings = settings_from(config, data_dir=data_dir, clickhouse=clickhouse, kafka=kafka)
     with open_store(settings) as database:
-        count = _write(database, settings, batch.recompute(database, settings, since=since, until=until))
+        revisions = batch.recompute(database, settings, since=since, until=until)
+        count = _write(database, settings, revisions, judge_stored(database, settings, since=since, until=until))
     tell(f"Recomputed {count:,} sessions.")
 
 
@@ -67,18 +70,28 @@ def delete(
     tell("Deleted.")
 
 
-def _write(database: "Database", settings: "Settings", revisions: Iterable["Revision"]) -> int:
+def _write(
+    database: "Database", settings: "Settings", revisions: Iterable["Revision"], judged: Iterable[list["Row"]] = ()
+) -> int:
     """Returns the number of sessions written."""
     import asyncio
 
-    from otelmetrics.pipeline.publish import direct_publisher
+    from otelmetrics.pipeline.publish import Publisher
+    from otelmetrics.sinks.delivery import SetAside
+    from otelmetrics.sinks.kafka import KafkaSink
 
-    async def write() -> int:
-        written: dict[str, bool] = {}
-        async with direct_publisher(database, settings) as publisher:
+    # A command has no outbox, and so waits for the broker.
+    kafka = KafkaSink(settings.kafka, outbox=None, set_aside=SetAside(None)) if settings.kafka.brokers else None
+    publisher = Publisher(database, kafka)
+    written: dict[str, bool] = {}
+    with asyncio.Runner() as runner:
+        try:
             for revision in revisions:
-                await publisher.revision(revision)
+                runner.run(publisher.revision(revision))
                 written.update((record.session_id, record.live) for record in revision.sessions)
-        return sum(written.values())
-
-    return asyncio.run(write())
+            for rows in judged:
+                runner.run(publisher.rows(rows))
+        finally:
+            if kafka:
+                runner.run(kafka.stop())
+    return sum(written.values())

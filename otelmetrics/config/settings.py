@@ -5,9 +5,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from otelmetrics.config.alerts import AlertSettings
+from otelmetrics.config.judge import JudgeSettings
 from otelmetrics.config.kafka import KafkaSettings
 from otelmetrics.config.limits import LimitSettings
 from otelmetrics.config.metrics import MetricSettings
+from otelmetrics.config.population import PopulationSettings
 from otelmetrics.config.section import Section
 from otelmetrics.config.security import SecuritySettings
 from otelmetrics.config.store import ClickHouseSettings, RetentionSettings
@@ -58,6 +61,9 @@ class Settings(Section):
     security: SecuritySettings = SecuritySettings()
     telemetry: TelemetrySettings = TelemetrySettings()
     metrics: MetricSettings = MetricSettings()
+    population: PopulationSettings = PopulationSettings()
+    alerts: AlertSettings = AlertSettings()
+    judge: JudgeSettings = JudgeSettings()
 
     @model_validator(mode="before")
     @classmethod

@@ -10,11 +10,13 @@ from otelmetrics.dialects import Normalizer
 from otelmetrics.metrics import Scorer
 from otelmetrics.model.archive import Revision
 from otelmetrics.model.span import Part, encode_part
+from otelmetrics.pipeline.judging import judge_stored
 from otelmetrics.receive.otlp import Decoded
 from otelmetrics.sessions.buffer import SessionBuffer
 from otelmetrics.store.archive import StoreArchive
 from otelmetrics.store.database import Database
 from otelmetrics.store.opening import scratch_store
+from otelmetrics.store.scheduled import write_scheduled
 from otelmetrics.store.sessions import session_ids
 
 BYTES_AN_INSERT = 16 << 20
@@ -84,6 +86,8 @@ def scratch_analysis(settings: Settings, parts: Iterable[Part]) -> Iterator[Data
     with scratch_store() as database:
         for revision in load(database, settings, parts):
             StoreArchive(database).write(revision)
+        for rows in judge_stored(database, settings):
+            write_scheduled(database, rows)
         yield database
 
 

@@ -2,11 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
 
 from otelmetrics import health
 from otelmetrics.inbox import Inbox
-from otelmetrics.model.archive import Revision
 from otelmetrics.pipeline.publish import Publisher, persistently
 from otelmetrics.sessions.buffer import SessionBuffer
 from otelmetrics.sinks.delivery import deliver
@@ -17,8 +15,6 @@ from otelmetrics.store.sweep import save_watermark, unsettled_traces
 TICK_SECONDS = 1.0
 BYTES_A_TICK = 16 << 20
 
-Observer = Callable[[Revision], Awaitable[None]]
-
 
 class Processor:
     def __init__(self, inbox: Inbox, buffer: SessionBuffer, database: Database, publisher: Publisher) -> None:
@@ -27,8 +23,6 @@ class Processor:
         self._database = database
         self._publisher = publisher
         self._turn = asyncio.Lock()
-        # Each sees a revision before it is written, so after a crash it sees the same change again.
-        self.observers: list[Observer] = []
         health.OPEN_SESSIONS.set_function(lambda: buffer.open_sessions)
         health.BUFFER_BYTES.set_function(lambda: buffer.size)
 
@@ -67,7 +61,9 @@ class Processor:
     async def delete(self, session_id: str) -> None:
         async with self._turn:
             await persistently(lambda: StoreArchive(self._database).mark_deleted([session_id]))
-            await self._publish(await persistently(lambda: self._buffer.recompute([session_id], time.monotonic())))
+            await self._publisher.revision(
+                await persistently(lambda: self._buffer.recompute([session_id], time.monotonic()))
+            )
 
     async def _store_spans(self) -> int:
         parts = await deliver("inbox", lambda: self._inbox.take(BYTES_A_TICK))
@@ -79,9 +75,4 @@ class Processor:
     async def _write_rows(self, *, close_all: bool = False) -> None:
         now = time.monotonic()
         while revision := await persistently(lambda: self._buffer.refresh(now, close_all=close_all)):
-            await self._publish(revision)
-
-    async def _publish(self, revision: Revision) -> None:
-        for observe in self.observers:
-            await observe(revision)
-        await self._publisher.revision(revision)
+            await self._publisher.revision(revision)

@@ -1,14 +1,12 @@
 """Writes rows to ClickHouse and Kafka, in an order that a crash at any point cannot corrupt."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Protocol, TypeVar
 
-from otelmetrics.config.settings import Settings
 from otelmetrics.model.archive import Revision
 from otelmetrics.model.row import Row
-from otelmetrics.sinks.delivery import SetAside, deliver
+from otelmetrics.sinks.delivery import deliver
 from otelmetrics.sinks.kafka import KafkaSink
 from otelmetrics.store.archive import StoreArchive
 from otelmetrics.store.database import Database
@@ -22,12 +20,23 @@ async def persistently(work: Callable[[], T]) -> T:
     return await deliver("clickhouse", lambda: asyncio.to_thread(work))
 
 
+class Observer(Protocol):
+    """Sees each change before it is written, so a crash may show it one twice but cannot hide one."""
+
+    async def see_revision(self, revision: Revision) -> None: ...
+
+    async def see_rows(self, rows: list[Row]) -> None: ...
+
+
 class Publisher:
     def __init__(self, database: Database, kafka: KafkaSink | None) -> None:
         self._database = database
         self.kafka = kafka
+        self.observer: Observer | None = None
 
     async def revision(self, revision: Revision) -> None:
+        if self.observer:
+            await self.observer.see_revision(revision)
         # 1. What is never sent again once the store has it. A crash after this repeats rows, and loses none.
         if self.kafka:
             await self.kafka.write(await asyncio.to_thread(lambda: revision.retractions() + revision.rows(final=True)))
@@ -39,17 +48,8 @@ class Publisher:
 
     async def rows(self, rows: list[Row]) -> None:
         """Population rows and judges' rows."""
+        if self.observer:
+            await self.observer.see_rows(rows)
         if self.kafka:
             await self.kafka.write(rows)
         await persistently(lambda: write_scheduled(self._database, rows))
-
-
-@asynccontextmanager
-async def direct_publisher(database: Database, settings: Settings) -> AsyncIterator[Publisher]:
-    """For a command, which has no outbox and so waits for the broker."""
-    kafka = KafkaSink(settings.kafka, outbox=None, set_aside=SetAside(None)) if settings.kafka.brokers else None
-    try:
-        yield Publisher(database, kafka)
-    finally:
-        if kafka:
-            await kafka.stop()

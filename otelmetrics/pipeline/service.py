@@ -16,10 +16,13 @@ from otelmetrics.inbox.sqlite import SqliteInbox
 from otelmetrics.metrics import Scorer
 from otelmetrics.model.errors import UserError
 from otelmetrics.model.span import Part
+from otelmetrics.pipeline.alerting import Alerting
 from otelmetrics.pipeline.batch import new_buffer
+from otelmetrics.pipeline.judging import Judging
 from otelmetrics.pipeline.population import population_rows
 from otelmetrics.pipeline.processor import Processor
 from otelmetrics.pipeline.publish import Publisher, persistently
+from otelmetrics.pipeline.stages import Stages
 from otelmetrics.receive.otlp import Request, Signal, Undecodable, decode
 from otelmetrics.sinks.delivery import SetAside
 from otelmetrics.sinks.kafka import KafkaSink
@@ -79,6 +82,9 @@ class Service(Gateway):
         self.publisher = Publisher(self.database, kafka)
         buffer = new_buffer(self.database, settings, self.scorer)
         self.processor = Processor(self.inbox, buffer, self.database, self.publisher)
+        self.stages = Stages(settings, self.database, self.publisher, self.scorer, self._set_aside, lambda: self.leads)
+        self.alerting = self.publisher.observer = Alerting(self.stages)
+        self.judging = Judging(self.stages)
         self.store_ready = asyncio.Event()
         self._recovered = asyncio.Event()
         # While this process leads, each job runs once an interval, and a slow one holds up no other.
@@ -100,7 +106,8 @@ class Service(Gateway):
             await self.processor.sweep(0 if self.leads or not self.settings.clickhouse.url else self._settle_seconds)
         self._recovered.set()
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.processor.run())
+            for stage in (self.processor, self.alerting, self.judging):
+                tasks.create_task(stage.run())
             for job in self._jobs:
                 tasks.create_task(self._repeat(job))
 
@@ -113,6 +120,7 @@ class Service(Gateway):
         await self._recovered.wait()
         # What waits in Kafka is for the other workers.
         await (self.processor.close_sessions() if self._kafka_inbox else self.processor.flush())
+        await self.alerting.drain()
         if self.publisher.kafka:
             await self.publisher.kafka.drained()
 

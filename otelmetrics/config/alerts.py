@@ -1,0 +1,5 @@
+from otelmetrics.config.section import Section
+
+
+class AlertSettings(Section):
+    pass
