@@ -137,7 +137,7 @@ class DurableQueue:
     async def _commit(self, entries: list[bytes]) -> None:
         try:
             await self._run(lambda: self._insert(entries))
-        except sqlite3.OperationalError as error:
+        except sqlite3.DatabaseError as error:
             if not self._failing:
                 log.error("Cannot write to %s: %s", self._path, error)
             self._failing = True
@@ -186,6 +186,6 @@ class DurableQueue:
         try:
             with self._db:
                 self._db.execute("DELETE FROM entries WHERE id <= ?", (last,))
-        except sqlite3.OperationalError as error:
+        except sqlite3.DatabaseError as error:
             # Deleting needs disk space too. The next write deletes these, and a replay before then is harmless.
             log.debug("Cannot delete from %s yet: %s", self._path, error)

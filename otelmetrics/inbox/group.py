@@ -16,6 +16,7 @@ from otelmetrics.kafka import connected, connection_options, create_topics
 log = logging.getLogger(__name__)
 
 _BUFFER_BYTES = 16 * 1024**2
+_MESSAGE_BYTES = 200  # what even an empty message takes in memory
 _COMMIT_SECONDS = 2  # both how often, and how long to wait for one
 _LEASE_SECONDS = 10  # below the session, so that a leader steps down before the group can choose another
 _SESSION_SECONDS = 15
@@ -68,7 +69,7 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
         released, self.messages, self.taken = self.messages[: self.taken], self.messages[self.taken :], 0
         for message in released:
             self._stored[message.partition] = message.offset + 1
-            self._bytes -= len(message.value)
+            self._bytes -= len(message.value) + _MESSAGE_BYTES
         if released:
             self._room.set()
             await self._commit()
@@ -116,7 +117,7 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
             for record in records:
                 value = record.value or b""
                 self.messages.append(Message(partition, record.offset, record.timestamp / 1000, value))
-                self._bytes += len(value)
+                self._bytes += len(value) + _MESSAGE_BYTES
 
     async def _renew(self) -> None:
         """Commits again what is stored. That retries a lost commit, and the group accepts it only from a member."""

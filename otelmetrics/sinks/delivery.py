@@ -43,7 +43,7 @@ async def deliver(sink: str, attempt: Callable[[], Awaitable[T]]) -> T:
             delay = min(2 * delay, _LONGEST_DELAY)
     finally:
         waiting.remove(started)
-    if sink in _down and delay > _FIRST_DELAY:
+    if sink in _down and (delay > _FIRST_DELAY or not waiting):
         _down.remove(sink)
         log.info("Sink %s works again after %.0f s", sink, time.monotonic() - started)
     return result
