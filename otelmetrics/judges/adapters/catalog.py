@@ -1,0 +1,32 @@
+"""The libraries' metrics that can be asked for. Listing them imports no library."""
+
+from typing import Literal
+
+from otelmetrics.metrics.registry import Better, Metric
+
+
+def _metric(name: str, level: Literal["span", "session"], better: Better, description: str) -> tuple[str, Metric]:
+    return name, Metric(name, level, "ratio", description, better)
+
+
+ADAPTED = dict(
+    [
+        _metric("deepeval.AnswerRelevancyMetric", "span", "higher", "The share of a reply that bears on its prompt."),
+        _metric("deepeval.BiasMetric", "span", "lower", "The share of a reply's opinions that are biased."),
+        _metric("deepeval.ToxicityMetric", "span", "lower", "The share of a reply's opinions that are toxic."),
+        _metric("deepeval.CoherenceMetric", "span", "higher", "A reply is logical and concise."),
+        _metric("deepeval.GroundednessMetric", "span", "higher", "A reply keeps to what the model was given."),
+        _metric("deepeval.TonalityMetric", "span", "higher", "A reply is professional and considerate."),
+        _metric("deepeval.AnswerCorrectnessMetric", "span", "higher", "A reply is correct, as the judge sees it."),
+        _metric("deepeval.GeneralStructureAndStyleMetric", "span", "higher", "A reply is grammatical and readable."),
+        _metric("deepeval.RoleAdherenceMetric", "session", "higher", "The share of answers that keep to the role."),
+        _metric("deepeval.TaskCompletionMetric", "session", "higher", "The user's task was done."),
+        _metric("deepeval.ConversationCompletenessMetric", "session", "higher", "The share of the user's aims met."),
+        _metric("opik.Hallucination", "span", "lower", "A reply states what the model was not given."),
+        _metric("opik.Sentiment", "span", None, "A reply's sentiment, from 0 (negative) to 1 (positive)."),
+        _metric("ragas.TopicAdherenceScore", "session", "higher", "The same as `.precision`."),
+        _metric("ragas.TopicAdherenceScore.precision", "session", "higher", "Topics answered that were allowed."),
+        _metric("ragas.TopicAdherenceScore.recall", "session", "higher", "Allowed topics that were answered."),
+        _metric("ragas.TopicAdherenceScore.f1", "session", "higher", "The harmonic mean of precision and recall."),
+    ]
+)
