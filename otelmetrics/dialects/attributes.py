@@ -52,8 +52,8 @@ class Attributes:
         text = value.string_value
         if not text:
             return as_text(plain(value))
-        if self.layout.quoted and text[0] == '"':
-            return as_text(parse(text))
+        if self.layout.quoted and text[0] == '"' and (unquoted := parse(text)) is not None:
+            return as_text(unquoted)
         return text
 
     def text(self, field: str) -> str:

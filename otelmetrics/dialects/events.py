@@ -1,4 +1,4 @@
-"""The GenAI events, which arrive both as span events and as log records."""
+"""Messages and evaluations, which come as attributes of a span, of a span event or of a log record."""
 
 from typing import Any
 

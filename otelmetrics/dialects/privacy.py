@@ -1,5 +1,6 @@
 """The last thing done to a span or event before it can be written anywhere."""
 
+import re
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -7,6 +8,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from otelmetrics.config.telemetry import TelemetrySettings
+from otelmetrics.dialects.values import parse
 from otelmetrics.model.span import Evaluation, Event, Message, Span, ToolRequest
 
 Item = TypeVar("Item", Span, Event)
@@ -15,6 +17,8 @@ MAX_ENCODED_BYTES = 500_000
 _MAX_ITEMS = 512
 _CONTENT = ("arguments", "result", "error", "tool_description")
 _NAMES = ("name", "agent", "tool", "case")
+_ESCAPED = re.compile(r"(?:\\{1,8}u[0-9a-fA-F]{4})+")
+_BACKSLASHES = re.compile(r"\\+")
 _encode = json.Encoder().encode
 
 
@@ -50,12 +54,21 @@ class Privacy:
         return item
 
     def _redacted(self, text: str) -> str:
+        # JSON inside a text may spell a name with escapes, which must not hide it from the patterns.
+        if "\\u" in text:
+            readable = _ESCAPED.sub(_unescaped, text)
+            if any(pattern.search(readable) for pattern in self._patterns):
+                text = readable
         for pattern in self._patterns:
             text = pattern.sub(lambda found: "[redacted]" if found[0] else "", text)
         return text
 
     def _redacted_evaluation(self, evaluation: Evaluation) -> Evaluation:
         return Evaluation(self._redacted(evaluation.name), evaluation.score, self._redacted(evaluation.label))
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    return str(parse('"' + _BACKSLASHES.sub(r"\\", found[0]) + '"') or found[0])
 
 
 def _shortened(item: Item, length: int, count: int) -> Item:

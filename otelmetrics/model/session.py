@@ -26,7 +26,7 @@ class Step(Struct, gc=False):
     usage: Usage | None = None  # set only where it counts
     cost: Cost | None = None
     delegated: bool = False  # it ran inside a tool call
-    scopes: tuple[str, ...] = ()  # of a model call: the instrumentation that described it
+    scopes: tuple[str, ...] = ()  # of a call: the instrumentation that described it
 
 
 @dataclass(slots=True)
@@ -101,7 +101,7 @@ def _said(turn: Turn, prompts: set[str]) -> Iterator[Message]:
 
     # Where tool spans hold the results, the copies in the next model input are left out.
     results_traced = any(step.kind == "tool" and (step.span.result or step.span.error) for step in turn.steps)
-    waiting: defaultdict[str, deque[str]] = defaultdict(deque)  # request ids by tool name
+    waiting: defaultdict[str, deque[str]] = defaultdict(lambda: deque(maxlen=512))  # request ids by tool name
     heard = {turn.input}
     answer = ""
     for step in turn.steps:
@@ -122,9 +122,9 @@ def _said(turn: Turn, prompts: set[str]) -> Iterator[Message]:
                 yield message
         elif step.kind in ("tool", "retrieval") and (span.arguments or span.result or step.kind == "tool"):
             call_id = span.tool_call_id
-            if waiting[step.name]:
-                asked_id = waiting[step.name].popleft()
-                call_id = call_id or asked_id
+            if asked := waiting[step.name]:
+                call_id = call_id if call_id in asked else asked[0]
+                asked.remove(call_id)
             else:
                 yield Message("assistant", tool_requests=(ToolRequest(step.name, call_id, span.arguments),))
             yield Message("tool", span.result or span.error, tool_call_id=call_id)

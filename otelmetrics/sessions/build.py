@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from otelmetrics.model.session import Session, Step
-from otelmetrics.sessions.calls import merge_model_calls, merge_pauses
+from otelmetrics.sessions.calls import merge_model_calls, merge_tool_calls
 from otelmetrics.sessions.resolve import span_order
 from otelmetrics.sessions.trace import Trace
 from otelmetrics.sessions.turns import Exchange, exchange_of, exchanges
@@ -21,7 +21,7 @@ def build_session(session_id: str, traces: Iterable[Trace], *, max_spans: int) -
     partial = "capped" if len(steps) > max_spans else ""
     del steps[max_spans:]
     merge_model_calls([step for step in steps if step.kind == "llm"])
-    merge_pauses([step for step in steps if step.kind == "tool"])
+    merge_tool_calls([step for step in steps if step.kind == "tool"])
 
     session = Session(session_id, "", partial=partial)
     by_trace: defaultdict[str, list[Step]] = defaultdict(list)

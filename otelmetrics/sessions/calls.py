@@ -11,6 +11,7 @@ from otelmetrics.model.span import Span, Usage
 
 # No app is instrumented this many ways at once; the limit keeps the search linear.
 _MAX_SCOPE_SETS = 16
+_BUCKETS = ("cache_read", "cache_write", "reasoning")
 
 
 def same_call(a: Span, b: Span) -> bool:
@@ -35,17 +36,19 @@ def absorb(call: Step, other: Step) -> None:
     """Makes `other` a plain span, and gives the call what only `other` knew."""
     span, more = call.span, other.span
     changes: dict[str, object] = {}
+    call.scopes = tuple(sorted({*call.scopes, *other.scopes}))
+    if other.failed and not call.failed and not call.usage:
+        call.failed = True
+        changes |= {"failure": more.failure, "error": more.error}
     if span.kind == "llm":
+        call.name = span.model or more.model or call.name
         call.usage = changes["usage"] = _merged_usage(call.usage, other.usage)
-        call.scopes = tuple(sorted({*call.scopes, *other.scopes}))
         if other.usage is None:  # its cost, if any, is that of several requests
             more = replace(more, reported_cost=None)
     for group in _MODEL_FIELDS if span.kind == "llm" else _TOOL_FIELDS:
         if not getattr(span, group[0]) and getattr(more, group[0]):
             changes |= {name: getattr(more, name) for name in group}
     call.span = replace(span, **changes)
-    call.failed = bool(call.span.failure)
-    call.name = call.span.model or call.name
     demote(other)
 
 
@@ -59,14 +62,12 @@ _MODEL_FIELDS = (
     ("asked_for_tools",),
     ("input", "input_hash", "has_history"),
     ("output", "schema_valid"),
-    ("failure", "error"),
 )
 _TOOL_FIELDS = (
     ("tool_call_id",),
     ("tool_description",),
     ("arguments_hash", "arguments"),
     ("result_hash", "result"),
-    ("failure", "error"),
 )
 
 
@@ -75,8 +76,8 @@ def _merged_usage(usage: Usage | None, other: Usage | None) -> Usage | None:
         return other or usage
     if (usage.input, usage.output) != (other.input, other.output):
         return usage
-    missing = (name for name in ("cache_read", "cache_write", "reasoning") if getattr(usage, name) is None)
-    return replace(usage, **{name: getattr(other, name) for name in missing})
+    missing = {name: getattr(other, name) for name in _BUCKETS if not getattr(usage, name)}
+    return replace(usage, **{name: count for name, count in missing.items() if count is not None})
 
 
 def merge_model_calls(calls: list[Step]) -> None:
@@ -86,10 +87,17 @@ def merge_model_calls(calls: list[Step]) -> None:
         _pair(calls, _tokens, must_overlap=True)
 
 
+def merge_tool_calls(calls: list[Step]) -> None:
+    """Calls are in span order."""
+    if len({call.scopes for call in calls}) > 1:
+        _pair(calls, lambda span: (span.tool, span.tool_call_id) if span.tool_call_id else None, must_overlap=True)
+    _merge_pauses([call for call in calls if call.kind == "tool"])
+
+
 def _pair(calls: list[Step], key_of: Callable[[Span], Hashable], *, must_overlap: bool) -> None:
     waiting: defaultdict[Hashable, dict[tuple[str, ...], deque[Step]]] = defaultdict(dict)
     for call in calls:
-        if call.kind != "llm" or (key := key_of(call.span)) is None:
+        if call.kind == "other" or (key := key_of(call.span)) is None:
             continue
         queues = waiting[key]
         for scopes, queue in islice(queues.items(), _MAX_SCOPE_SETS):
@@ -112,23 +120,24 @@ def _merged(earlier: Step, later: Step) -> Step:
     return call
 
 
-def merge_pauses(calls: list[Step]) -> None:
-    """A paused tool call that ran again later is counted there. Calls are in span order."""
+def _merge_pauses(calls: list[Step]) -> None:
+    """A paused tool call that ran again later is counted there."""
     waiting: defaultdict[tuple[str, str, str], deque[Step]] = defaultdict(deque)
     for call in calls:
         span = call.span
-        if waiting:
-            keys = [("id", span.tool_call_id), ("arguments", span.arguments_hash), ("arguments", "")]
-            for by, value in keys:
-                queue = waiting.get((span.tool, by, value))
-                if queue and queue[0].span.end <= span.start and (queue[0].span.paused or _has_outcome(span)):
-                    demote(queue.popleft())
-                    break
+        by_id, by_arguments = (span.tool, "id", span.tool_call_id), (span.tool, "arguments", span.arguments_hash)
+        for key in (by_id, by_arguments) if waiting else ():
+            queue = waiting.get(key)
+            while queue and queue[0].kind == "other":
+                queue.popleft()
+            if queue and queue[0].span.end <= span.start and (queue[0].span.paused or _has_outcome(span)):
+                demote(queue.popleft())
+                break
         # Some frameworks leave no mark on a pause but a missing result and an id that comes again.
         if span.tool_call_id and (span.paused or not _has_outcome(span)):
-            waiting[span.tool, "id", span.tool_call_id].append(call)
-        elif span.paused:
-            waiting[span.tool, "arguments", span.arguments_hash].append(call)
+            waiting[by_id].append(call)
+        if span.paused and (span.arguments_hash or not span.tool_call_id):
+            waiting[by_arguments].append(call)
 
 
 def _has_outcome(span: Span) -> bool:

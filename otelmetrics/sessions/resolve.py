@@ -77,11 +77,15 @@ def _steps(nodes: list[Node], wrappers: frozenset[str]) -> tuple[list[Step], lis
             outer = steps[parent]
             agent = agent or outer.agent
             delegated = outer.delegated or outer.kind == "tool"
-            nearest = above[parent] if outer.kind == "other" else parent
+            nearest = above[parent] if outer.span.kind == "other" and not outer.span.tool else parent
         name = agent if kind == "agent" else span.tool if kind == "tool" else span.model if kind == "llm" else ""
         step = Step(span, kind, name or span.name, agent, depth, bool(span.failure), None, None, delegated)
         if kind == "llm":
             step.usage, step.scopes = span.usage, (span.scope,)
+        elif kind == "tool":
+            step.scopes = (span.scope,)
+            if step.failed and nearest >= 0 and steps[nearest].usage:
+                steps[nearest].failed = False  # the model had answered; the error passed through its span
         steps.append(step)
         above.append(nearest)
     return steps, above
