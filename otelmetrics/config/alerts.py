@@ -1,5 +1,105 @@
+import re
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, FiniteFloat, PositiveInt, SecretStr, StringConstraints, field_validator, model_validator
+
 from otelmetrics.config.section import Section
+from otelmetrics.model.row import Level
+
+BOUNDS = ("above", "at_least", "below", "at_most")
+BUDGET_RULES = ("budget_warning", "budget_exceeded")
+DEFAULT_RULES: dict[str, dict[str, Any]] = {
+    "retry_explosion": {"metric": "retry_explosion", "at_least": 1, "severity": "critical"},
+    "loop": {"metric": "cycles_count", "at_least": 3},
+    "repeated_calls": {"metric": "repeated_calls", "at_least": 10},
+    "token_pressure": {"metric": "token_budget_pressure", "at_least": 0.8},
+    "drift": {"metric": "drift", "level": "population", "at_least": 1},
+}
+
+
+class Rule(Section):
+    """Fires when a metric's value passes one bound."""
+
+    metric: str
+    """A name from `otelmetrics metrics`."""
+    level: Level = "session"
+    """The level of the rows to watch."""
+    above: FiniteFloat | None = None
+    """Fire on a value greater than this."""
+    at_least: FiniteFloat | None = None
+    """Fire on this value or a greater one."""
+    below: FiniteFloat | None = None
+    """Fire on a value less than this."""
+    at_most: FiniteFloat | None = None
+    """Fire on this value or a lesser one."""
+    service: str | None = None
+    """Watch only this service."""
+    agent: str | None = None
+    """Watch only this agent, or with `*` every agent. Without it, a population rule watches whole services."""
+    wait_for_close: bool | None = None
+    """Judge only closed sessions. By default, true for `below` and `at_most`, since every session starts small."""
+    severity: Literal["warning", "critical"] = "warning"
+    """Passed on with the alert."""
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if sum(getattr(self, bound) is not None for bound in BOUNDS) != 1:
+            raise ValueError(f"give exactly one of {', '.join(BOUNDS)}")
+        if self.agent and self.level == "session":
+            raise ValueError("to watch an agent within sessions, set level to agent")
+        return self
 
 
 class AlertSettings(Section):
-    pass
+    """What raises an alert, and where it goes."""
+
+    rules: dict[Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,100}$")], Rule] = Field({}, validate_default=True)
+    """Rules by name. Under the name of a default rule, fields override it and `off` removes it."""
+    repeat_hours: float = Field(24, gt=0, le=8760)
+    """Hours before a population rule may fire again for the same service and agent."""
+    daily_budget_usd: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """What all services together may spend in a UTC day. Reaching it raises an alert, and stops nothing."""
+    budget_warning: float = Field(0.75, gt=0, le=1)
+    """The share of the daily budget that raises a warning first. 1 gives no warning."""
+    webhook_url: SecretStr | None = None
+    """Where to post each alert."""
+    webhook_format: Literal["plain", "slack"] = "plain"
+    """The alert as JSON, or a message for a Slack incoming webhook."""
+    prometheus_label_sets: PositiveInt = 200
+    """How many services, or services and agents, get Prometheus series of their own. The rest share one."""
+
+    @field_validator("rules", mode="before")
+    @classmethod
+    def _over_the_defaults(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            raise ValueError("expected rules by name, such as `costly: {metric: cost_usd, above: 2}`")
+        rules: dict[str, object] = dict(DEFAULT_RULES)
+        for name, rule in given.items():
+            default = DEFAULT_RULES.get(name, {})
+            if name in BUDGET_RULES:
+                raise ValueError(f"{name} is set by alerts.daily_budget_usd and alerts.budget_warning")
+            if str(rule).lower() in ("false", "off"):
+                if rules.pop(name, None) is None:
+                    raise ValueError(f"{name} is not one of the default rules: {', '.join(DEFAULT_RULES)}")
+            elif isinstance(rule, dict):
+                replaced = BOUNDS if rule.keys() & BOUNDS else ()
+                rules[name] = {key: value for key, value in default.items() if key not in replaced} | rule
+            elif not default or str(rule).lower() not in ("true", "on"):
+                rules[name] = rule
+        return rules
+
+    @field_validator("webhook_url")
+    @classmethod
+    def _is_http(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is None:
+            return None
+        text = url.get_secret_value().strip()  # A secret made from a file often ends in a newline.
+        try:
+            parts = urlsplit(text)
+            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:  # its text quotes the URL
+            valid = False
+        if not valid or not re.fullmatch(r"[!-~]+", text):
+            raise ValueError("expected an http:// or https:// URL, in ASCII and without spaces")
+        return SecretStr(text)

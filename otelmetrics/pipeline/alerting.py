@@ -1,15 +1,119 @@
+"""Watches rows on their way to the store, for alerts and for Prometheus."""
+
+import asyncio
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
+from datetime import UTC, datetime
+
+from msgspec import json
+from prometheus_client import Counter
+
+from otelmetrics.alerts.budget import budget_candidates
+from otelmetrics.alerts.ledger import Ledger
+from otelmetrics.alerts.outbox import ALERTS_A_QUERY, Outbox, one_line, sender_name
+from otelmetrics.alerts.rules import Candidate, Rules
+from otelmetrics.alerts.series import PopulationGauges, SessionCounters
+from otelmetrics.health import REGISTRY
 from otelmetrics.model.archive import Revision
 from otelmetrics.model.row import Row
+from otelmetrics.pipeline.publish import persistently
 from otelmetrics.pipeline.stages import Stages
+from otelmetrics.sinks.webhook import Webhook, slack_message
+from otelmetrics.store.alerts import Alert
+from otelmetrics.store.live import live_sessions
+
+log = logging.getLogger(__name__)
+
+FIRED = Counter("alerts", "Alerts fired", ["rule"], namespace="otelmetrics", registry=REGISTRY)
+DRAIN_SECONDS = 2  # what is not sent by then is sent after the next start
+GAUGE_INTERVALS = 5  # how many runs of the schedule may give no rows before the gauges go
 
 
 class Alerting:
-    def __init__(self, stages: Stages) -> None: ...
+    def __init__(self, stages: Stages) -> None:
+        settings, database = stages.settings, stages.database
+        self._stages, self._settings = stages, settings.alerts
+        self._rules = Rules(settings.alerts, stages.scorer.metrics)
+        label_sets = settings.alerts.prometheus_label_sets
+        self._counters = SessionCounters(label_sets)
+        self._gauges = PopulationGauges(label_sets, GAUGE_INTERVALS * max(settings.schedule_interval, 60), stages.leads)
+        for name in settings.alerts.rules:  # a counter's first rise shows only if it was seen at 0
+            FIRED.labels(name)
 
-    async def see_revision(self, revision: Revision) -> None: ...
+        # Workers share their outboxes, so that one sends each alert however many raised it.
+        sender, leads = (
+            ("workers", stages.leads) if settings.role == "worker" else (sender_name(settings.data_dir), None)
+        )
+        self._outboxes = [Outbox(sender, database, self._announce, alerts_a_receipt=ALERTS_A_QUERY, leads=leads)]
+        self._webhook = None
+        if url := settings.alerts.webhook_url:
+            self._webhook = Webhook(url.get_secret_value(), stages.set_aside)
+            self._outboxes.append(Outbox(f"{sender} webhook", database, self._post, alerts_a_receipt=1, leads=leads))
+        self._ledger = Ledger(database, [outbox.name for outbox in self._outboxes], settings.alerts.repeat_hours)
+        self._recording = asyncio.Lock()
 
-    async def see_rows(self, rows: list[Row]) -> None: ...
+    async def see_revision(self, revision: Revision) -> None:
+        with _contained("Alert rules"):
+            await self._raise(self._rules.in_revision(revision))
+        with _contained("Counting for Prometheus"):
+            doubtful = self._counters.in_doubt(revision)
+            stored = await persistently(lambda: live_sessions(self._stages.database, doubtful)) if doubtful else ()
+            self._counters.count(revision, set(doubtful).difference(stored))
 
-    async def run(self) -> None: ...
+    async def see_rows(self, rows: list[Row]) -> None:
+        with _contained("Alert rules"):
+            await self._raise(self._rules.in_rows(rows))
+            if population := [row for row in rows if row.level == "population"]:
+                self._gauges.show(population)
+                await self._check_budget()
 
-    async def drain(self) -> None: ...
+    async def run(self) -> None:
+        async with AsyncExitStack() as stack:
+            for collector in (self._counters, self._gauges):
+                REGISTRY.register(collector)
+                stack.callback(REGISTRY.unregister, collector)
+            if self._webhook:
+                stack.push_async_callback(self._webhook.close)
+            async with asyncio.TaskGroup() as tasks:
+                for outbox in self._outboxes:
+                    tasks.create_task(outbox.run())
+
+    async def drain(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                for outbox in self._outboxes:
+                    await outbox.idle.wait()
+
+    async def _check_budget(self) -> None:
+        if self._settings.daily_budget_usd and self._stages.leads():
+            candidates = budget_candidates(self._stages.database, self._settings, datetime.now(UTC))
+            await self._raise(await asyncio.to_thread(list, candidates))
+
+    async def _raise(self, candidates: Iterable[Candidate]) -> None:
+        if unsettled := self._ledger.unsettled(candidates):
+            async with self._recording:
+                fired = await persistently(lambda: self._ledger.record(unsettled))
+            for alert in fired:
+                FIRED.labels(alert.rule).inc()
+            for outbox in self._outboxes:
+                outbox.wake()
+
+    async def _announce(self, alert: Alert) -> None:
+        if kafka := self._stages.publisher.kafka:
+            await kafka.send(self._stages.settings.kafka.alerts_topic, alert.id.encode(), json.encode(alert))
+        log.warning("Alert %s", one_line(alert))
+
+    async def _post(self, alert: Alert) -> None:
+        assert self._webhook
+        slack = self._settings.webhook_format == "slack"
+        await self._webhook.post(alert.id, slack_message(one_line(alert)) if slack else json.encode(alert))
+
+
+@contextmanager
+def _contained(work: str) -> Iterator[None]:
+    """The rows must be written whatever happens here."""
+    try:
+        yield
+    except Exception:
+        log.exception("%s failed on one batch of rows", work)

@@ -1,0 +1,36 @@
+"""The daily spend budget."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from otelmetrics.alerts.rules import Candidate, alert_id
+from otelmetrics.config.alerts import BUDGET_RULES, AlertSettings
+from otelmetrics.store.alerts import Alert, daily_spend
+from otelmetrics.store.database import Database
+
+LATE_SPANS = timedelta(hours=1)  # how long after midnight the day before is still checked
+
+
+def budget_candidates(database: Database, settings: AlertSettings, now: datetime) -> Iterator[Candidate]:
+    if (budget := settings.daily_budget_usd) is None:
+        return
+    warning, exceeded = BUDGET_RULES
+    rules = {settings.budget_warning * budget: warning, budget: exceeded}
+    for spend in daily_spend(database, (now - LATE_SPANS).date()):
+        for threshold, rule in rules.items():
+            if round(spend.usd, 9) >= round(threshold, 9):
+                share = f"{spend.usd / budget:.0%} of the daily budget of ${budget:,.2f}"
+                unpriced = f", and {spend.unpriced_calls:,} calls have no price" if spend.unpriced_calls else ""
+                alert = Alert(
+                    id=alert_id(rule, spend.day, threshold),
+                    time=now,
+                    rule=rule,
+                    severity="critical" if rule == exceeded else "warning",
+                    message=f"${spend.usd:,.2f} spent on {spend.day} is {share}{unpriced}",
+                    level="population",
+                    metric="cost_usd",
+                    value=spend.usd,
+                    threshold=threshold,
+                    details={"day": str(spend.day), "budget_usd": budget, "unpriced_calls": spend.unpriced_calls},
+                )
+                yield Candidate(alert)

@@ -1,0 +1,158 @@
+"""Finds the values that pass a rule's bound."""
+
+import operator
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from difflib import get_close_matches
+from functools import partial
+
+from msgspec import json
+from xxhash import xxh3_128_hexdigest
+
+from otelmetrics.config.alerts import BOUNDS, DEFAULT_RULES, AlertSettings, Rule
+from otelmetrics.metrics import Metric
+from otelmetrics.model.archive import Revision
+from otelmetrics.model.errors import UserError
+from otelmetrics.model.records import SessionRecord, SpanRecord
+from otelmetrics.model.row import Row
+from otelmetrics.store.alerts import Alert
+
+MAX_DETAILS_BYTES = 16 * 1024
+MAX_QUOTED = 200
+# The threshold is the left operand.
+_PASSED = {"above": operator.lt, "at_least": operator.le, "below": operator.gt, "at_most": operator.ge}
+_EVIDENCE = ("tool", "model", "block")
+
+
+@dataclass(slots=True)
+class Candidate:
+    """An alert that fires unless it has fired before."""
+
+    alert: Alert
+    trace_ids: tuple[str, ...] = ()  # of its session: an earlier alert about any of them is about this session
+
+
+def alert_id(*parts: object) -> str:
+    return xxh3_128_hexdigest(json.encode(parts))
+
+
+def quoted(text: object) -> str:
+    """Span text, made safe for one line of a log."""
+    return repr(text[:MAX_QUOTED] if isinstance(text, str) else text)[: 2 * MAX_QUOTED]
+
+
+class Watch:
+    """One rule, in the form that is quick to apply."""
+
+    def __init__(self, name: str, rule: Rule) -> None:
+        self.name, self.rule = name, rule
+        self.bound = next(bound for bound in BOUNDS if getattr(rule, bound) is not None)
+        self.threshold: float = getattr(rule, self.bound)
+        self.passed: Callable[[float], bool] = partial(_PASSED[self.bound], self.threshold)
+        lower_bound = self.bound in ("below", "at_most") and rule.level != "span"
+        self._waits = lower_bound if rule.wait_for_close is None else rule.wait_for_close
+        # Finding a value in a span's encoded results is several times faster than decoding them.
+        self._find = re.compile(rf'\["{re.escape(rule.metric)}","(?:[^"\\]|\\.)*",(-?\d[\d.e+-]*),').findall
+
+    def suspects(self, revision: Revision) -> Iterable[SpanRecord | SessionRecord]:
+        """The records that may hold a row that it fires on."""
+        metric, passed, find = self.rule.metric, self.passed, self._find
+        match self.rule.level:
+            case "span":
+                return [span for span in revision.spans for value in find(span.results) if passed(float(value))]
+            case "session":
+                return [each for each in revision.sessions if metric in each.values and passed(each.values[metric])]
+            case "agent":
+                return [
+                    each
+                    for each in revision.sessions
+                    if any(metric in share.values and passed(share.values[metric]) for share in each.agents)
+                ]
+        return ()
+
+    def fires_on(self, row: Row) -> bool:
+        rule = self.rule
+        if row.metric != rule.metric or row.level != rule.level or row.value is None or not self.passed(row.value):
+            return False
+        if rule.agent is None:
+            agent_wanted = row.level != "population" or not row.agent
+        else:
+            agent_wanted = bool(row.agent) and rule.agent in ("*", row.agent)
+        return agent_wanted and rule.service in (None, row.service) and (row.final or not self._waits)
+
+
+class Rules:
+    def __init__(self, settings: AlertSettings, metrics: list[Metric]) -> None:
+        for name, rule in settings.rules.items():
+            if rule.model_dump(exclude_unset=True) != DEFAULT_RULES.get(name):
+                _check_metric(name, rule, metrics)
+        self._watches = [Watch(name, rule) for name, rule in settings.rules.items()]
+        self._repeat_seconds = settings.repeat_hours * 3600
+
+    def in_revision(self, revision: Revision) -> Iterator[Candidate]:
+        for watch in self._watches:
+            for record in watch.suspects(revision):
+                traces = tuple(mark.trace_id for mark in record.traces) if isinstance(record, SessionRecord) else ()
+                yield from (self._candidate(watch, row, traces) for row in record.rows() if watch.fires_on(row))
+
+    def in_rows(self, rows: list[Row]) -> Iterator[Candidate]:
+        return (self._candidate(watch, row, ()) for watch in self._watches for row in rows if watch.fires_on(row))
+
+    def _candidate(self, watch: Watch, row: Row, trace_ids: tuple[str, ...]) -> Candidate:
+        assert row.value is not None
+        now = datetime.now(UTC)
+        trace_id, span_id = _cause(row, trace_ids)
+        if row.level == "population":
+            identity = alert_id(watch.name, row.service, row.agent, now.timestamp() // self._repeat_seconds)
+        else:  # nothing that a later span can change, where there is a choice
+            share = row.agent if row.level == "agent" and not span_id else ""
+            identity = alert_id(watch.name, trace_id or row.session_id, span_id, share)
+        alert = Alert(
+            id=identity,
+            time=now,
+            rule=watch.name,
+            severity=watch.rule.severity,
+            message=_message(watch, row),
+            level=row.level,
+            metric=row.metric,
+            value=row.value,
+            threshold=watch.threshold,
+            service=row.service,
+            session_id=row.session_id,
+            trace_id=trace_id,
+            span_id=span_id,
+            agent=row.agent,
+            details=row.details if len(json.encode(row.details)) <= MAX_DETAILS_BYTES else {"truncated": True},
+        )
+        return Candidate(alert, trace_ids)
+
+
+def _cause(row: Row, trace_ids: tuple[str, ...]) -> tuple[str, str]:
+    """The span that set it off or, where the metric names none, a trace of its session."""
+    if row.details.get("trace_id") in trace_ids and isinstance(row.details.get("span_id"), str):
+        return row.details["trace_id"], row.details["span_id"]
+    return min(trace_ids, default=row.trace_id), row.span_id
+
+
+def _message(watch: Watch, row: Row) -> str:
+    notes = [f"{key} {quoted(row.details[key])}" for key in _EVIDENCE if key in row.details]
+    notes += (quoted(text) for text in (row.label, row.reason) if text)
+    bound = f"{watch.bound.replace('_', ' ')} {watch.threshold:.10g}"
+    return ", ".join([f"{row.metric} is {round(row.value or 0, 6):.10g} (rule: {bound})", *notes])
+
+
+def _check_metric(name: str, rule: Rule, metrics: list[Metric]) -> None:
+    levels: list[str] = [each.level for each in metrics if each.name == rule.metric]
+    if any(each.name == rule.metric and each.level == "session" and each.per_agent for each in metrics):
+        levels.append("agent")
+    if rule.level in levels:
+        return
+    if levels:
+        problem = f"{rule.metric} has no rows of level {rule.level}; set level to {' or '.join(levels)}"
+    else:
+        close = get_close_matches(rule.metric, {each.name for each in metrics}, 1)
+        hint = f"did you mean {close[0]}?" if close else "`otelmetrics metrics` lists them"
+        problem = f"there is no metric {rule.metric!r}; {hint}"
+    raise UserError(f"setting alerts.rules.{name}: {problem}")
