@@ -1,1 +1,1 @@
-"""."""
+"""What many sessions show together: consistency, outcomes, drift and the report."""

@@ -1,0 +1,65 @@
+"""Metrics across sessions, for each service and each agent in it. The schedule computes them from the store."""
+
+from otelmetrics.metrics.registry import Better, Metric, declare
+
+POPULATION: dict[str, Metric] = {}
+
+
+def _declare(name: str, unit: str, better: Better, description: str) -> None:
+    POPULATION[name] = declare(
+        name, level="population", unit=unit, description=description, better=better, per_agent=True
+    )
+
+
+_declare("session_count", "count", None, "The closed sessions whose last span ended in the window.")
+_declare("tool_error_rate", "ratio", "lower", "Failed tool calls over all tool calls.")
+_declare("cost_usd_mean", "usd", "lower", "The mean cost of the sessions that have one (`details.coverage`).")
+for _percentile in (50, 95, 99):
+    _declare(
+        f"latency_p{_percentile}_ms",
+        "ms",
+        "lower",
+        f"The {_percentile}th percentile of the turns' latency, so a user's thinking time is not in it.",
+    )
+_declare(
+    "graph_determinism_score",
+    "edges",
+    "lower",
+    "The mean number of step-to-step edges that two sessions do not share. 0 is the most deterministic.",
+)
+_declare(
+    "path_entropy",
+    "ratio",
+    "lower",
+    "The Shannon entropy of the tool sequences over log2 of the number of sessions: 0 if all are equal, 1 if none are.",
+)
+_declare("tool_variance", "ratio", "lower", "The share of sessions that use a tool outside `details.expected`.")
+_declare("retry_explosion_rate", "ratio", "lower", "The share of sessions with a `retry_explosion`.")
+_declare("token_budget_pressure", "ratio", "lower", "The mean of the sessions' `token_budget_pressure`.")
+_declare(
+    "branch_instability",
+    "ratio",
+    "lower",
+    "Among inputs seen at least twice, the share that took more than one path.",
+)
+_declare(
+    "reliability_score",
+    "score",
+    "higher",
+    "Consistency, not success, from 0 to 100: 100 minus the `details.penalties`. `label` is the tier.",
+)
+_declare("success_rate", "ratio", "higher", "The share of successes among the sessions that have an outcome.")
+_declare(
+    "pass_hat_k",
+    "ratio",
+    "higher",
+    "The chance that k runs of a case all succeed, at the highest k that every case reaches. "
+    "`details.by_k` has it for k = 1, 2, ...",
+)
+_declare(
+    "drift",
+    "flag",
+    "lower",
+    "1 when something differs significantly from the window before. `details.changes` says what, by how much and "
+    "how surely.",
+)

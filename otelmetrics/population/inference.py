@@ -1,0 +1,73 @@
+"""Statistical tests and intervals. The session is always the unit, since calls within one are not independent."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from math import fsum, sqrt
+from statistics import NormalDist
+
+from otelmetrics.store.samples import Moments
+
+
+def ratios_differ(before: Moments, after: Moments) -> float:
+    """The two-sided p-value of a t-test on two ratios of sums, with variances by the delta method.
+
+    Separate variances overstate the evidence when a small sample happens to lack a rare event, and a pooled one does
+    when it happens to have it. So the larger is used.
+    """
+    from scipy.special import stdtr
+
+    samples = before, after
+    separate = sum(_scatter(each, each.x / each.y) * each.n / (each.n - 1) / each.y**2 for each in samples)
+    common = (before.x + after.x) / (before.y + after.y)
+    pooled = sum(_scatter(each, common) for each in samples) / (before.y + after.y) * (1 / before.y + 1 / after.y)
+    if not (variance := max(separate, pooled)):
+        return 1.0
+    difference = after.x / after.y - before.x / before.y
+    return 2 * float(stdtr(min(before.n, after.n) - 1, -abs(difference) / sqrt(variance)))
+
+
+def _scatter(sums: Moments, ratio: float) -> float:
+    """The sum of (x - ratio * y) squared."""
+    return max(0.0, sums.xx - 2 * ratio * sums.xy + ratio**2 * sums.yy)
+
+
+def mixes_differ(counts: Sequence[tuple[int, int]]) -> float:
+    """The p-value of Pearson's chi-squared test, over each category's counts before and after."""
+    from scipy.special import chdtrc
+
+    before, after = (sum(column) for column in zip(*counts, strict=True))
+    statistic = fsum((old * after - new * before) ** 2 / (old + new) for old, new in counts) / (before * after)
+    return float(chdtrc(len(counts) - 1, statistic))
+
+
+def wilson_interval(share: float, size: float, confidence: float = 0.95) -> tuple[float, float]:
+    spread = NormalDist().inv_cdf((1 + confidence) / 2) ** 2 / size
+    centre, reach = share + spread / 2, sqrt(spread * share * (1 - share) + spread**2 / 4)
+    return max(0.0, (centre - reach) / (1 + spread)), min(1.0, (centre + reach) / (1 + spread))
+
+
+def auc(runs: Sequence[tuple[float, bool, int]]) -> tuple[float, float]:
+    """Over (value, success, case): the chance that a failure has a higher value than a success, a tie counting half.
+
+    With it comes the size of a binomial sample that would be as precise, for `wilson_interval`. That rests on
+    DeLong's variance, summed by case because runs of one case resemble each other.
+    """
+    failures = sorted(value for value, success, _ in runs if not success)
+    successes = sorted(value for value, success, _ in runs if success)
+    area = fsum(_share_below(successes, value) for value in failures) / len(failures)
+    influence: defaultdict[int, float] = defaultdict(float)
+    for value, success, case in runs:
+        if success:
+            influence[case] += (1 - _share_below(failures, value) - area) / len(successes)
+        else:
+            influence[case] += (_share_below(successes, value) - area) / len(failures)
+    cases = len(influence)
+    variance = fsum(each**2 for each in influence.values()) * cases / max(1, cases - 1)
+    if variance < 1e-15:  # perfect separation, or one case: the data show no spread to go by
+        return area, min(len(failures), len(successes), cases)
+    return area, area * (1 - area) / variance
+
+
+def _share_below(ordered: Sequence[float], value: float) -> float:
+    return (bisect_left(ordered, value) + bisect_right(ordered, value)) / (2 * len(ordered))

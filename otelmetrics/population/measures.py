@@ -1,0 +1,173 @@
+"""Every population metric of each subject, from the store's counts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from msgspec import to_builtins
+
+from otelmetrics.config.population import PopulationSettings
+from otelmetrics.metrics import Unknown, Value
+from otelmetrics.metrics.details import capped
+from otelmetrics.model.records import to_datetime
+from otelmetrics.population import calculators
+from otelmetrics.population.calculators import BASELINE_SESSIONS, MIN_SESSIONS_TO_SCORE, ratio
+from otelmetrics.population.drift import MIN_SESSIONS, Drift, find_drift
+from otelmetrics.store import aggregates
+from otelmetrics.store.runs import Runs, Subject
+
+Results = dict[str, Value | Unknown]
+
+NO_OUTCOMES = "no session has an outcome"
+NO_DRIFT_TEST = f"it needs {MIN_SESSIONS} sessions in the window and {MIN_SESSIONS} in the one before"
+
+
+@dataclass
+class Measured:
+    subject: Subject
+    results: Results
+    expected_tools: list[str]
+
+    def value(self, metric: str) -> float | None:
+        result = self.results[metric]
+        return result.value if isinstance(result, Value) else None
+
+    def details(self, metric: str) -> dict[str, Any]:
+        return self.results[metric].details or {}
+
+
+def measure(runs: Runs, subjects: list[Subject], settings: PopulationSettings) -> list[Measured]:
+    """All but `drift`, which needs a second period."""
+    if not subjects:
+        return []
+    runs = runs.of(subjects)
+    totals = aggregates.totals(runs, BASELINE_SESSIONS)
+    subjects = [subject for subject in subjects if subject.key in totals]  # a session may have reopened meanwhile
+    expected = {}
+    for subject in subjects:
+        names = [subject.part, subject.service] if runs.agents and subject.part else [subject.service]
+        configured = (settings.expected_tools[name] for name in names if name in settings.expected_tools)
+        expected[subject.key] = next(configured, totals[subject.key].first_tools)
+    paths, edges, inputs = aggregates.paths(runs, expected), aggregates.edges(runs), aggregates.inputs(runs)
+    cases = aggregates.cases(runs, settings.outcome_evaluation)
+
+    measured = []
+    for subject in subjects:
+        key, sessions = subject.key, subject.sessions
+        each = Measured(subject, _from_totals(totals[key], sessions), expected[key])
+        each.results |= _consistency(totals[key], paths[key], edges[key], inputs[key], expected[key])
+        each.results["reliability_score"] = _reliability(each, settings.weights.model_dump())
+        each.results |= _from_outcomes(cases[key], sessions)
+        measured.append(each)
+    return measured
+
+
+def measure_drift(runs: Runs, subjects: list[Subject], settings: PopulationSettings) -> dict[int, Drift]:
+    """Against the period of the same length just before. A period with no start stands for its last window."""
+    if not subjects:
+        return {}
+    end = runs.until or to_datetime(max(subject.last for subject in subjects) + 1000)
+    start = runs.since or _before(end, timedelta(hours=settings.window_hours))
+    earlier = replace(runs, since=_before(start, end - start), until=start)
+    return find_drift(earlier, replace(runs, since=start), subjects, settings)
+
+
+def drift_result(drift: Drift | None) -> Value | Unknown:
+    return Value(bool(drift.changes), to_builtins(drift)) if drift else Unknown(NO_DRIFT_TEST)
+
+
+def _before(time: datetime, length: timedelta) -> datetime:
+    """No session is older than the epoch, and a datetime cannot go back without limit."""
+    return time - max(timedelta(0), min(length, time - to_datetime(0)))
+
+
+def _known(value: float | None, otherwise: str, **details: Any) -> Value | Unknown:
+    return Unknown(otherwise) if value is None else Value(value, details)
+
+
+def _from_totals(totals: aggregates.Totals, sessions: int) -> Results:
+    calls, errors = totals.tool_calls, totals.tool_errors
+    return {
+        "session_count": Value(sessions),
+        "tool_error_rate": _known(ratio(errors, calls), "there are no tool calls", calls=calls, errors=errors),
+        "cost_usd_mean": _known(
+            ratio(totals.cost_usd, totals.priced),
+            "no session has a cost",
+            total=totals.cost_usd,
+            coverage=totals.priced / sessions,
+        ),
+        **{
+            f"latency_p{percentile}_ms": _known(latency, "no turn has a latency", turns=totals.turns)
+            for percentile, latency in zip((50, 95, 99), totals.latencies, strict=True)
+        },
+        "retry_explosion_rate": _known(
+            ratio(totals.explosions, totals.retries_known),
+            "no session's retries can be told",
+            explosions=totals.explosions,
+            coverage=totals.retries_known / sessions,
+        ),
+        "token_budget_pressure": _known(
+            ratio(totals.pressure, totals.pressure_known),
+            "no model call reported its usage",
+            coverage=totals.pressure_known / sessions,
+        ),
+    }
+
+
+def _consistency(
+    totals: aggregates.Totals,
+    paths: aggregates.Paths,
+    edges: calculators.Spectrum,
+    inputs: aggregates.Inputs,
+    expected: list[str],
+) -> Results:
+    traced = sum(count * distinct for count, distinct in paths.spectrum.items())
+    return {
+        "graph_determinism_score": _known(
+            calculators.graph_determinism(edges, totals.graphed),
+            "it needs 2 sessions whose steps are traced",
+            edges=sum(edges.values()),
+        ),
+        "path_entropy": _known(
+            calculators.path_entropy(paths.spectrum),
+            "it needs 2 sessions whose tool calls are traced",
+            sessions=traced,
+            paths=sum(paths.spectrum.values()),
+        ),
+        "tool_variance": _known(
+            ratio(paths.unexpected, traced),
+            "no session's tool calls are traced",
+            **capped({"unexpected_sessions": paths.unexpected, "expected": expected}, "expected"),
+        ),
+        "branch_instability": _known(
+            ratio(inputs.branched, inputs.repeated),
+            "no input was seen twice with its tool calls traced",
+            repeated_inputs=inputs.repeated,
+            branched_inputs=inputs.branched,
+        ),
+    }
+
+
+def _reliability(measured: Measured, weights: Mapping[str, float]) -> Value | Unknown:
+    sessions = measured.subject.sessions
+    terms = {name: measured.value(name) for name in weights}
+    if found := calculators.reliability(terms, weights, sessions):
+        left_out = [name for name, term in terms.items() if term is None]
+        details = {"measures": "consistency, not success", "penalties": found.penalties, "left_out": left_out}
+        return Value(found.score, details, found.tier)
+    if sessions < MIN_SESSIONS_TO_SCORE:
+        return Unknown(f"it needs {MIN_SESSIONS_TO_SCORE} sessions, and has {sessions}")
+    return Unknown("none of its terms is known")
+
+
+def _from_outcomes(cases: Mapping[tuple[int, int], int], sessions: int) -> Results:
+    if not (passes := calculators.pass_hat_k(cases)):
+        return {"success_rate": Unknown(NO_OUTCOMES), "pass_hat_k": Unknown(NO_OUTCOMES)}
+    outcomes = sum(runs * count for (runs, _), count in cases.items())
+    successes = sum(won * count for (_, won), count in cases.items())
+    details = {"outcomes": outcomes, "successes": successes, "coverage": outcomes / sessions}
+    return {
+        "success_rate": Value(successes / outcomes, details),
+        "pass_hat_k": Value(passes.by_k[passes.k - 1], to_builtins(passes), f"k={passes.k}"),
+    }
