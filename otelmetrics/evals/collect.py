@@ -1,0 +1,134 @@
+"""Makes a run of stored sessions, from the rows that the store already has."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from statistics import fmean
+from typing import Literal
+
+from otelmetrics.config.settings import Settings
+from otelmetrics.evals.measures import LATENCY
+from otelmetrics.evals.run import Case, Failure, Run
+from otelmetrics.model.errors import UserError
+from otelmetrics.model.records import SessionRecord, SpanRecord, decode_results
+from otelmetrics.model.row import Result, Row
+from otelmetrics.store.archive import StoreArchive
+from otelmetrics.store.database import Database
+from otelmetrics.store.eval_runs import Selection, selected_sessions
+
+MAX_SESSIONS = 50_000
+_BATCH = 500
+_MAX_FAILURES = 20
+# With no such calls there is nothing to measure, which is not the same as not knowing.
+_NEEDS_TOOL_CALLS = ("tool_error_rate", "tool_correctness", "tool_error", "tool_utilization_accuracy")
+
+
+def collect_run(
+    database: Database,
+    settings: Settings,
+    wanted: Selection,
+    *,
+    name: str = "",
+    source: Literal["files", "store", "suite"] = "store",
+) -> Run:
+    run = Run(name=name, source=source)
+    fill_run(run, database, settings, select(database, wanted, MAX_SESSIONS))
+    return run
+
+
+def select(database: Database, wanted: Selection, limit: int) -> list[str]:
+    session_ids = selected_sessions(database, wanted, limit + 1)
+    if len(session_ids) > limit:
+        raise UserError(f"a run holds at most {limit:,} sessions: choose a shorter time, or one service or version")
+    return session_ids
+
+
+def fill_run(run: Run, database: Database, settings: Settings, session_ids: list[str]) -> None:
+    still_open = 0
+    for start in range(0, len(session_ids), _BATCH):
+        for record, case in _read(StoreArchive(database), session_ids[start : start + _BATCH]):
+            run.cases.append(case)
+            still_open += not record.final
+    if still_open:
+        run.notes.append(f"{still_open:,} of the sessions were still open, so their values may yet change.")
+    summarise(run)
+
+
+def summarise(run: Run) -> None:
+    readings: defaultdict[str, list[float]] = defaultdict(list)
+    for case in run.cases:
+        for metric in (*case.values, *case.samples):
+            readings[metric] += case.readings(metric) or ()
+    run.sessions = len(run.cases)
+    run.means = {metric: fmean(values) for metric, values in sorted(readings.items()) if values}
+
+
+def _read(archive: StoreArchive, session_ids: list[str]) -> Iterator[tuple[SessionRecord, Case]]:
+    records = {record.session_id: record for record in archive.session_records(session_ids) if record.live}
+    spans: defaultdict[str, list[SpanRecord]] = defaultdict(list)
+    for span in archive.span_records([mark.trace_id for record in records.values() for mark in record.traces]):
+        if span.live:
+            spans[span.session_id].append(span)
+    judged = defaultdict(list)
+    for row in archive.judged_rows(session_ids):
+        judged[row.session_id].append(row)
+    for session_id in filter(records.__contains__, session_ids):
+        yield records[session_id], _case(records[session_id], spans[session_id], judged[session_id])
+
+
+def _case(record: SessionRecord, spans: list[SpanRecord], judged: list[Row]) -> Case:
+    spans.sort(key=lambda span: (span.start, span.trace_id, span.span_id))
+    failures = (Failure(span.kind, span.name, span.error) for span in spans if span.failed and span.kind != "other")
+    case = Case(
+        session_id=record.session_id,
+        name=record.test_case or (record.input_hash and f"#{record.input_hash}"),
+        input=record.input,
+        output=record.output,
+        path=record.path,
+        failures=list(dict.fromkeys(failures))[:_MAX_FAILURES],
+    )
+    of_session: list[Result | Row] = [*decode_results(record.results), *(r for r in judged if r.level == "session")]
+    for result in of_session:
+        if result.value is None:
+            _missing(case, result)
+        elif gap := _gap(result, record):
+            case.unknown[result.metric] = gap
+        else:
+            case.values[result.metric] = result.value
+
+    of_calls: list[Result | Row] = [result for span in spans for result in decode_results(span.results)]
+    of_calls += (row for row in judged if row.level == "span")
+    taken = {result.metric for result in of_session}
+    _sample(case, (result for result in of_calls if result.metric not in taken))
+    if record.latencies:
+        case.samples[LATENCY] = record.latencies
+    else:
+        case.unknown[LATENCY] = "no turn has usable times"
+    if record.values.get("tool_calls") == 0:
+        for metric in set(_NEEDS_TOOL_CALLS) - case.values.keys() - case.errors.keys():
+            case.unknown.pop(metric, None)
+            case.samples[metric] = []
+    return case
+
+
+def _sample(case: Case, results: Iterable[Result | Row]) -> None:
+    for result in results:
+        if result.value is None:
+            _missing(case, result)
+        else:
+            case.samples.setdefault(result.metric, []).append(result.value)
+
+
+def _missing(case: Case, result: Result | Row) -> None:
+    (case.errors if result.status == "error" else case.unknown)[result.metric] = result.reason
+
+
+def _gap(result: Result | Row, record: SessionRecord) -> str:
+    """A sum over only some of the calls is too low, and must not get under a limit. A failed call owes no usage."""
+    details = result.details or {}
+    if unpriced := details.get("unpriced_models"):
+        return f"no price for {', '.join(unpriced[:5])}"
+    if result.unit in ("usd", "tokens") and isinstance(coverage := details.get("coverage"), float):
+        silent = round((1 - coverage) * record.values.get("llm_calls", 0))
+        if silent > record.values.get("llm_errors", 0):
+            return "some model calls reported no usage"
+    return ""

@@ -1,0 +1,181 @@
+"""What a gate requires, and how that is written: `p95(latency_ms) <= 5000`."""
+
+import operator
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from math import isfinite
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from otelmetrics.config.section import Section
+from otelmetrics.evals.significance import same
+
+Preset = Literal["basic", "lenient", "standard", "strict"]
+
+_OPERATORS: dict[str, Callable[[float, float], bool]] = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">": operator.gt,
+    "<": operator.lt,
+}
+_LIMIT = re.compile(r"(?P<subject>.*\S)\s*(?P<operator>>=|<=|==|!=|>|<)\s*\$?(?P<number>[^<>=()%]+)(?P<percent>%?)")
+_CALL = re.compile(r"(\w+)\s*\((.*)\)")
+_AGGREGATE = re.compile(r"mean|min|max|sum|median|pass_rate|p(100|\d\d?)")
+_NAME = re.compile(r"[A-Za-z][\w.-]*")
+_FORM = "expected a rule such as `mean(cost_usd) <= 0.05`"
+
+
+@dataclass(frozen=True)
+class Limit:
+    subject: str
+    operator: str
+    number: float
+
+    def allows(self, value: float) -> bool:
+        """Rounding in a sum must not put a value that equals the limit on either side of it."""
+        return _OPERATORS[self.operator](self.number if same(value, self.number) else value, self.number)
+
+    def __str__(self) -> str:
+        return f"{self.subject} {self.operator} {self.number:.12g}"
+
+
+@dataclass(frozen=True)
+class Rule:
+    aggregate: str  # empty for a bare metric: the run's own value, else the mean
+    limit: Limit  # on the metric that is its subject
+    marks: tuple[Limit, ...] = ()  # for `pass_rate`, what a session must meet
+    name: str = ""
+    min_coverage: float | None = None
+
+    @property
+    def metrics(self) -> list[str]:
+        return [mark.subject for mark in self.marks] or [self.limit.subject]
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.aggregate or "mean", "" if self.marks else self.limit.subject
+
+    def __str__(self) -> str:
+        inner = " and ".join(map(str, self.marks)) or self.limit.subject
+        return str(replace(self.limit, subject=f"{self.aggregate}({inner})" if self.aggregate else inner))
+
+
+def parse_rule(text: str) -> Rule:
+    """Raises `ValueError`."""
+    if len(text) > 1000:
+        raise ValueError("a rule has at most 1,000 characters")
+    limit = _parse_limit(" ".join(text.replace("≤", "<=").replace("≥", ">=").split()))
+    if not (call := _CALL.fullmatch(limit.subject)):
+        return Rule("", _of_metric(limit))
+    aggregate, inner = call[1].lower(), call[2].strip()
+    if not _AGGREGATE.fullmatch(aggregate):
+        raise ValueError(f"unknown aggregate {call[1]}: use mean, median, min, max, sum, p0 to p100, or pass_rate")
+    if aggregate != "pass_rate":
+        return Rule(aggregate, _of_metric(replace(limit, subject=inner)))
+    if not 0 <= limit.number <= 1:
+        raise ValueError("a pass rate runs from 0 to 1: write 0.95 or 95%")
+    if not any(sign in inner for sign in "<>="):
+        raise ValueError("say what passes, as in `pass_rate(cost_usd <= 0.05) >= 0.95`")
+    marks = tuple(_of_metric(_parse_limit(mark)) for mark in re.split(" and ", inner, flags=re.IGNORECASE))
+    return Rule(aggregate, replace(limit, subject=""), marks)
+
+
+def _parse_limit(text: str) -> Limit:
+    if not (found := _LIMIT.fullmatch(text)):
+        raise ValueError(_FORM)
+    try:
+        number = float(found["number"])
+    except ValueError:
+        number = float("nan")
+    if not isfinite(number):
+        raise ValueError(f"{found['number'].strip()} is not a number: write it with no unit or comma, as in 1500.5")
+    return Limit(found["subject"], found["operator"], number / 100 if found["percent"] else number)
+
+
+def _of_metric(limit: Limit) -> Limit:
+    if not _NAME.fullmatch(limit.subject):
+        raise ValueError(_FORM)
+    return limit
+
+
+def _judged(overall: float, faithful: float, relevant: float, tools: float, usd: float, ms: float) -> list[str]:
+    return [
+        f"mean(overall_quality) >= {overall}",
+        f"mean(faithfulness) >= {faithful}",
+        f"mean(relevance) >= {relevant}",
+        f"mean(tool_correctness) >= {tools}",
+        f"mean(cost_usd) <= {usd}",
+        f"p99(latency_ms) <= {ms}",
+    ]
+
+
+_SESSION_PASSES = (
+    "faithfulness >= 0.8 and relevance >= 0.8 and tool_correctness >= 0.9 and cost_usd <= 0.05 and latency_ms <= 5000"
+)
+PRESETS: dict[Preset, list[str]] = {
+    "basic": ["mean(completed) >= 0.95", "max(retry_explosion) <= 0", "mean(llm_error) <= 0.05"],
+    "lenient": _judged(0.6, 0.6, 0.6, 0.7, 0.10, 10_000),
+    "standard": [*_judged(0.8, 0.85, 0.8, 0.9, 0.05, 5000), f"pass_rate({_SESSION_PASSES}) >= 0.95"],
+    "strict": [
+        *_judged(0.9, 0.9, 0.9, 0.95, 0.02, 2000),
+        f"pass_rate({_SESSION_PASSES}) >= 0.99",
+        "max(latency_ms) <= 5000",
+    ],
+}
+
+
+def _valid_rule(text: str) -> str:
+    parse_rule(text)
+    return text
+
+
+def listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Coverage = Annotated[float, Field(gt=0, le=1)]
+
+
+class Requirement(Section):
+    rule: Annotated[str, AfterValidator(_valid_rule)]
+    name: str = Field("", max_length=200)
+    min_coverage: Coverage | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _plain_rule(cls, given: Any) -> Any:
+        return {"rule": _valid_rule(given)} if isinstance(given, str) else given
+
+
+class Gate(Section):
+    """A gate file, or the same from flags or a request."""
+
+    preset: Annotated[Preset | None, BeforeValidator(lambda v: v.lower() if isinstance(v, str) else v)] = None
+    require: Annotated[list[Requirement], BeforeValidator(listed)] = Field([], max_length=200)
+    skip: Annotated[list[str], BeforeValidator(listed)] = Field([], max_length=200)
+    min_coverage: Coverage = 1.0
+
+    def overridden_by(self, other: Self) -> Self:
+        replaced = {parse_rule(each.rule).key for each in other.require}
+        kept = [each for each in self.require if parse_rule(each.rule).key not in replaced]
+        changes = {name: getattr(other, name) for name in other.model_fields_set}
+        return self.model_copy(update=changes | {"require": kept + other.require, "skip": self.skip + other.skip})
+
+    def rules(self) -> list[Rule]:
+        """A rule replaces the preset's on the same aggregate of the same metric."""
+        own = [replace(parse_rule(each.rule), name=each.name, min_coverage=each.min_coverage) for each in self.require]
+        preset = PRESETS[self.preset or "basic"] if self.preset or not own else []
+        replaced = {rule.key for rule in own}
+        return _without([rule for rule in map(parse_rule, preset) if rule.key not in replaced] + own, self.skip)
+
+
+def _without(rules: Sequence[Rule], metrics: Collection[str]) -> list[Rule]:
+    return [
+        replace(rule, marks=tuple(mark for mark in rule.marks if mark.subject not in metrics))
+        for rule in rules
+        if not set(rule.metrics) <= set(metrics)
+    ]

@@ -1,0 +1,104 @@
+"""A run: the measured sessions of some files, a window of the store or a suite.
+
+Runs are saved as JSON, so a field may be added, with a default, but never renamed or given another meaning.
+"""
+
+import secrets
+from datetime import UTC, datetime
+from typing import Literal
+
+from msgspec import Struct, field
+
+CaseStatus = Literal["pass", "warn", "fail", "error"]
+
+
+class Failure(Struct, frozen=True, gc=False):
+    """A call that failed."""
+
+    kind: str
+    name: str
+    error: str
+
+
+class Case(Struct, kw_only=True, omit_defaults=True):
+    """One session. In a suite's run, that is one attempt at one test."""
+
+    session_id: str
+    name: str = ""  # what matches it with another run's cases: its test's name, else a hash of its input
+    input: str = ""
+    output: str = ""
+    values: dict[str, float] = {}
+    samples: dict[str, list[float]] = {}  # of turns or of calls; empty where the metric does not apply
+    unknown: dict[str, str] = {}  # by metric, why the telemetry cannot tell
+    errors: dict[str, str] = {}  # by metric, why it or its judge failed
+    path: list[str] = []
+    failures: list[Failure] = []
+
+    # Only in a suite's run.
+    status: CaseStatus | None = None
+    reason: str = ""
+    expected: str = ""
+    context: str = ""
+    tags: list[str] = []
+
+    @property
+    def title(self) -> str:
+        return self.session_id if not self.name or self.name.startswith("#") else self.name
+
+    def readings(self, metric: str) -> list[float] | None:
+        """None where it is not known, and empty where there was nothing to measure."""
+        if metric in self.errors or metric in self.unknown:
+            return None
+        return [self.values[metric]] if metric in self.values else self.samples.get(metric)
+
+
+class Check(Struct, kw_only=True):
+    """The result of one requirement."""
+
+    name: str
+    passed: bool
+    actual: float | None = None
+    unit: str = ""
+    reason: str = ""
+    examples: list[str] = []  # titles of the cases most at fault
+
+
+def _new_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{secrets.token_hex(2)}"
+
+
+class RunSummary(Struct, kw_only=True, tag_field="format", tag="otelmetrics.run.1"):
+    id: str = field(default_factory=_new_id)
+    name: str = ""
+    source: Literal["files", "store", "suite"]
+    created: datetime = field(default_factory=lambda: datetime.now(UTC))
+    status: Literal["running", "completed", "failed"] = "completed"
+    error: str = ""  # why it could not be completed
+    sessions: int = 0
+    means: dict[str, float] = {}  # over the cases that have a value
+    values: dict[str, float] = {}  # of the run as a whole
+    unknown: dict[str, str] = {}  # why such a value is missing
+    grade: str = ""
+    checks: list[Check] = []
+    passed: bool | None = None  # None where nothing was required of it
+    notes: list[str] = []
+
+
+class Run(RunSummary, kw_only=True, tag="otelmetrics.run.1"):
+    cases: list[Case] = []
+
+    def require(self, checks: list[Check]) -> None:
+        self.checks = checks
+        self.passed = bool(checks) and all(check.passed for check in checks)
+
+    def assert_passed(self) -> None:
+        """For a test: raises `AssertionError` with every reason."""
+        __tracebackhide__ = True
+        if not self.passed:
+            lines = [f"{check.name}: {check.reason}" for check in self.checks if not check.passed]
+            lines += [
+                f"{case.status}: {case.title}: {case.reason}"
+                for case in self.cases
+                if case.status not in ("pass", None)
+            ]
+            raise AssertionError("\n".join([f"{self.name or self.id} did not pass", *lines]))
