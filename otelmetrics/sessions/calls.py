@@ -10,7 +10,7 @@ from otelmetrics.model.session import Step
 from otelmetrics.model.span import Span, Usage
 
 # No app is instrumented this many ways at once; the limit keeps the search linear.
-_MAX_SCOPE_SETS = 16
+_MAX_SCOPES = 16
 _BUCKETS = ("cache_read", "cache_write", "reasoning")
 
 
@@ -36,7 +36,7 @@ def absorb(call: Step, other: Step) -> None:
     """Makes `other` a plain span, and gives the call what only `other` knew."""
     span, more = call.span, other.span
     changes: dict[str, object] = {}
-    call.scopes = tuple(sorted({*call.scopes, *other.scopes}))
+    call.scopes = tuple(sorted({*call.scopes, *other.scopes})[:_MAX_SCOPES])
     if other.failed and not call.failed and not call.usage:
         call.failed = True
         changes |= {"failure": more.failure, "error": more.error}
@@ -100,7 +100,7 @@ def _pair(calls: list[Step], key_of: Callable[[Span], Hashable], *, must_overlap
         if call.kind == "other" or (key := key_of(call.span)) is None:
             continue
         queues = waiting[key]
-        for scopes, queue in islice(queues.items(), _MAX_SCOPE_SETS):
+        for scopes, queue in islice(queues.items(), _MAX_SCOPES):
             while must_overlap and queue and queue[0].span.end < call.span.start:
                 queue.popleft()
             if queue and set(scopes).isdisjoint(call.scopes):

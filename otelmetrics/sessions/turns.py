@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from otelmetrics.model.session import Step, Turn
 from otelmetrics.model.span import Span, answer_in
 from otelmetrics.sessions.resolve import span_order
@@ -67,9 +69,11 @@ def exchange_of(steps: list[Step]) -> Exchange:
                 returned = span
     first = next((step.span for step in steps if step.kind == "llm"), None)
     resumed = not asked and not delegated and first and first.has_history  # its model was given only tool results
-    # A prompt template wraps the user's words, and the span above has them bare.
-    if stated and not resumed and (not asked or ((text := user_text(stated)) and text in user_text(asked))):
+    if stated and not asked and not resumed:
         asked = stated
+    elif stated and asked and (text := user_text(stated)) and text in user_text(asked):
+        # A template wraps the user's words, and the span above has them bare. The hash stays, as it does without text.
+        asked = replace(asked, input=stated.input)
     return Exchange(steps, asked, answered if replies_recorded else returned, [(start, end)] if start else [], end)
 
 

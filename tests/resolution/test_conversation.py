@@ -64,7 +64,9 @@ def test_a_delegates_prompt_and_answer_are_not_the_users():
 
 def test_the_users_words_are_taken_from_outside_a_template():
     asked = agent(1, attributes={"gen_ai.input.messages": [QUESTION]})
-    assert session_of(asked, chat(2, user="Task: Any left? Answer now.", parent=1)).input == "Any left?"
+    spans = asked, chat(2, user="Task: Any left? Answer now.", parent=1)
+    assert session_of(*spans).input == "Any left?"
+    assert session_of(*spans).input_hash == session_of(*spans, store_content=False).input_hash
 
 
 def test_an_answer_given_through_a_tool():
