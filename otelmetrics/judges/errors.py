@@ -1,0 +1,32 @@
+"""Why there is no verdict. Each message is our own: a provider's text may quote a key or a conversation."""
+
+
+class JudgeError(Exception):
+    """The message is one line that is fit for a row."""
+
+
+class OverBudget(JudgeError):
+    pass
+
+
+class BadReply(JudgeError):
+    pass
+
+
+class CallFailed(JudgeError):
+    """The model gave no reply."""
+
+    def __init__(self, reason: str, *, status: int | None = None, sent: bool = True, wait: float | None = None) -> None:
+        super().__init__(reason)
+        self.status = status  # None where there was no HTTP reply
+        self.sent = sent
+        self.wait = wait  # the seconds that the provider asked for
+
+    @property
+    def transient(self) -> bool:
+        return self.status is None or self.status in (408, 409, 429) or self.status >= 500
+
+
+class TooLong(CallFailed):
+    def __init__(self) -> None:
+        super().__init__("the text does not fit the judge's context window", status=400)

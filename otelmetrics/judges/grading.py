@@ -1,0 +1,90 @@
+"""Asks several rubrics about one piece of evidence, in one call."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from pydantic import BaseModel, Field, create_model
+
+from otelmetrics.config.judge import Rubric
+from otelmetrics.judges.errors import JudgeError, TooLong
+from otelmetrics.judges.evidence import Entry
+from otelmetrics.judges.fitting import fit
+from otelmetrics.judges.judge import Judge, Verdict
+from otelmetrics.model.row import Result
+
+RUBRICS_A_CALL = 16
+LONGEST_REASON = 2000
+TASK = (
+    "You review the work of an AI agent from a record of what was said and done. Entries with the role tool_call are "
+    "the agent's calls, and those with the role tool are their results. Parts of a long record are marked as left "
+    "out: do not hold those against the agent. For each question below, give your reasoning in one or two sentences, "
+    "and then a score from 0 to 1."
+)
+
+
+class Grade(BaseModel):
+    reasoning: str
+    score: float = Field(ge=0, le=1, strict=True)
+
+
+def grade(judge: Judge, rubrics: Sequence[Rubric], entries: list[Entry]) -> list[Result]:
+    groups = (rubrics[first : first + RUBRICS_A_CALL] for first in range(0, len(rubrics), RUBRICS_A_CALL))
+    return [result for group in groups for result in _grade(judge, group, entries)]
+
+
+def receipt(judge: Judge, verdicts: Sequence[Verdict[Any]], shared_by: int) -> dict[str, Any]:
+    """Row details. The cost is divided among the rows that shared the calls, so that it adds up."""
+    costs = [verdict.cost_usd for verdict in verdicts]
+    details: dict[str, Any] = {
+        "model": judge.model,
+        "cost_usd": None if None in costs else sum(filter(None, costs)) / shared_by,
+        "cached": bool(verdicts) and all(verdict.cached for verdict in verdicts),
+    }
+    return details | {"mock": True} if any(verdict.mock for verdict in verdicts) else details
+
+
+def _grade(judge: Judge, rubrics: Sequence[Rubric], entries: list[Entry]) -> list[Result]:
+    try:
+        verdict, cut = _ask(judge, rubrics, entries)
+    except JudgeError as error:
+        return [
+            Result(
+                each.name,
+                "score",
+                None,
+                "error",
+                str(error),
+                "",
+                {"model": judge.model, "rubric_version": each.version},
+            )
+            for each in rubrics
+        ]
+    details = receipt(judge, [verdict], len(rubrics)) | ({"truncated": True, "characters_cut": cut} if cut else {})
+    results = []
+    for rubric, (_, given) in zip(rubrics, verdict.value, strict=True):
+        label = "mock" if verdict.mock else rubric.labels[given.score < 0.5]
+        own = details | {"rubric_version": rubric.version}
+        results.append(Result(rubric.name, "score", given.score, "ok", given.reasoning[:LONGEST_REASON], label, own))
+    return results
+
+
+def _ask(judge: Judge, rubrics: Sequence[Rubric], entries: list[Entry]) -> tuple[Verdict[BaseModel], int]:
+    system = "\n".join([TASK, "", *(f"{rubric.name}: {rubric.question}" for rubric in rubrics)])
+    reply = _reply_type(tuple(rubric.name for rubric in rubrics))
+    room = judge.room(system, reply)
+    shown, cut = fit(entries, room)
+    try:
+        return judge.ask(system, shown, reply), cut
+    except TooLong:  # the provider counts more tokens than we estimated, as it does for digits and code
+        shorter, cut = fit(entries, room // 3)
+        if shorter == shown:
+            raise
+        return judge.ask(system, shorter, reply), cut
+
+
+@lru_cache(256)
+def _reply_type(names: tuple[str, ...]) -> type[BaseModel]:
+    # By alias, since a rubric may have the name of one of pydantic's own attributes.
+    fields: dict[str, Any] = {f"rubric_{place}": (Grade, Field(alias=name)) for place, name in enumerate(names)}
+    return create_model("Grades", **fields)

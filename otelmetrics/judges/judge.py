@@ -1,0 +1,202 @@
+"""The one way to ask a model: cached, budgeted, retried and validated."""
+
+import copy
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import stamina
+from msgspec import Struct, json
+
+from otelmetrics.config.settings import Settings
+from otelmetrics.judges import client, endpoint
+from otelmetrics.judges.budget import Budget, DailyBudget
+from otelmetrics.judges.cache import ReplyCache
+from otelmetrics.judges.errors import BadReply, CallFailed, JudgeError, TooLong
+from otelmetrics.judges.replies import Reply, instructions, parse
+from otelmetrics.metrics.pricing import Pricing
+from otelmetrics.model.span import Usage
+from otelmetrics.store.database import Database
+from otelmetrics.store.spend import Spend
+
+T = TypeVar("T")
+
+BYTES_A_TOKEN = 3  # for fitting text. The budget assumes 1, which no tokenizer goes under.
+TEMPLATE_TOKENS = 1000  # what a provider may add to a request
+FAILURES_TO_PAUSE, PAUSE_SECONDS = 3, 30.0
+
+
+@dataclass(frozen=True)
+class Verdict(Generic[T]):
+    value: T
+    model: str
+    tokens: int  # of all its attempts, and 0 from the cache
+    cost_usd: float | None  # None for a model with no price
+    cached: bool
+    mock: bool
+
+
+class _Kept(Struct):
+    text: str
+    mock: bool
+
+
+class Judge:
+    """Synchronous and safe to share between threads. Its calls block, so keep them off an event loop."""
+
+    def __init__(self, settings: Settings, budget: Budget) -> None:
+        self.settings = settings.judge
+        self.budget = budget
+        self._endpoint = endpoint.configured(settings.judge)
+        self._pricing = Pricing(settings.metrics)
+        self._cache = ReplyCache(settings.data_dir / "judge-cache.sqlite", settings.judge.cache_entries)
+        self._slots = threading.BoundedSemaphore(settings.judge.concurrency)
+        self._outage = _Outage()
+        self._receipts: list[list[Verdict[Any]]] = []
+
+    @property
+    def model(self) -> str:
+        """Empty where none is configured."""
+        return self._endpoint.model
+
+    def using(self, *, model: str | None = None, url: str | None = None, api_key: str | None = None) -> "Judge":
+        """With a request's own model, URL or key, on the same budget. Raises `UserError` for what is not allowed."""
+        other = copy.copy(self)
+        other._endpoint = endpoint.requested(self._endpoint, self.settings.allowed_urls, model, url, api_key)
+        other._outage = _Outage()
+        return other
+
+    def recording(self, verdicts: list[Verdict[Any]]) -> "Judge":
+        """The same judge, which also adds each verdict to the list."""
+        other = copy.copy(self)
+        other._receipts = [*self._receipts, verdicts]
+        return other
+
+    def ask(self, system: str, data: object, reply: type[Reply]) -> Verdict[Reply]:
+        """`system` is trusted. `data`, a string or anything that JSON can hold, is quoted. Raises `JudgeError`."""
+        schema = reply.model_json_schema()
+        messages = [_message("system", instructions(system, schema)), _message("user", json.encode(data).decode())]
+        request: dict[str, Any] = {"messages": messages}
+        if self.settings.structured_output:
+            request["response_format"] = {"type": "json_schema", "json_schema": {"name": "verdict", "schema": schema}}
+        return self._answer(request, lambda text: parse(text, reply))
+
+    def complete(self, prompt: str) -> str:
+        """For a library that writes its own prompt and reads the reply itself. Raises `JudgeError`."""
+        return self._answer({"messages": [_message("user", prompt)]}, str).value
+
+    def room(self, system: str, reply: type[Reply]) -> int:
+        """The bytes of JSON that `ask` can take as data."""
+        return self._input_bytes() - len(instructions(system, reply.model_json_schema()).encode())
+
+    def _input_bytes(self) -> int:
+        tokens = self.settings.max_input_tokens
+        if window := self._pricing.context_window(self.model, ""):
+            tokens = min(tokens, window - self._output_tokens())
+        return tokens * BYTES_A_TOKEN
+
+    def _output_tokens(self) -> int:
+        window = self._pricing.context_window(self.model, "")
+        return min(self.settings.max_output_tokens, window // 2) if window else self.settings.max_output_tokens
+
+    def _answer(self, request: dict[str, Any], read: Callable[[str], T]) -> Verdict[T]:
+        if not self.model:
+            raise JudgeError("no judge model is configured")
+        if sum(len(message["content"].encode()) for message in request["messages"]) > self._input_bytes():
+            raise TooLong
+        url = self._endpoint.url
+        question = json.encode([self.model, url and url.get_secret_value(), request["messages"]])
+        with self._cache.turn(question):
+            if found := self._cache.get(question):
+                kept = json.decode(found, type=_Kept)
+                verdict = Verdict(read(kept.text), self.model, 0, 0.0, True, kept.mock)
+            else:
+                kept, verdict = self._persist(request | {"temperature": 0, "max_tokens": self._output_tokens()}, read)
+                self._cache.put(question, json.encode(kept))
+        for verdicts in self._receipts:
+            verdicts.append(verdict)
+        return verdict
+
+    def _persist(self, request: dict[str, Any], read: Callable[[str], T]) -> tuple[_Kept, Verdict[T]]:
+        spent: list[Spend] = []
+
+        @stamina.retry(on=_worth_retrying, attempts=self.settings.retries + 1, timeout=None, wait_initial=0.5)
+        def attempt() -> tuple[client.Completion, T]:
+            completion = self._call(request, spent)
+            return completion, read(completion.text())
+
+        try:
+            completion, value = attempt()
+        except CallFailed as failure:
+            self._outage.note(failure)
+            raise
+        total, mock = sum(spent, Spend()), completion.system_fingerprint == client.MOCK_FINGERPRINT
+        cost = None if self._price(0, 0) is None else total.usd
+        return _Kept(completion.text(), mock), Verdict(value, self.model, total.tokens, cost, False, mock)
+
+    def _call(self, request: dict[str, Any], spent: list[Spend]) -> client.Completion:
+        worst = self._spend(len(json.encode(request)) + TEMPLATE_TOKENS, request["max_tokens"])
+        with self._slots:
+            self._outage.check()
+            with self.budget.reserve(worst) as held:
+                try:
+                    completion = client.call(self._endpoint, request, self.settings.timeout)
+                    self._outage.end()
+                    if (usage := completion.usage) and usage.prompt_tokens > 0 and usage.completion_tokens >= 0:
+                        held.actual = self._spend(usage.prompt_tokens, usage.completion_tokens)
+                    return completion
+                except CallFailed as failure:
+                    # A request that was turned down is not billed. One that was cut short may be.
+                    if not failure.sent or (failure.status and failure.status not in (408, 504)):
+                        held.actual = Spend(calls=int(failure.sent))
+                    raise
+                finally:
+                    spent.append(held.actual)
+
+    def _spend(self, input_tokens: int, output_tokens: int) -> Spend:
+        return Spend(1, input_tokens + output_tokens, self._price(input_tokens, output_tokens) or 0.0)
+
+    def _price(self, input_tokens: int, output_tokens: int) -> float | None:
+        cost = self._pricing.cost(self.model, "", Usage(input_tokens, output_tokens), 0)
+        return cost.usd if cost else None
+
+
+def run_judge(settings: Settings) -> Judge:
+    """For one run of a command, within `judge.per_run`."""
+    return Judge(settings, Budget(settings.judge.per_run))
+
+
+def daily_judge(settings: Settings, database: Database) -> Judge:
+    """For a server, within `judge.daily`, which all processes on that store share."""
+    return Judge(settings, DailyBudget(settings.judge.daily, database))
+
+
+class _Outage:
+    """After several questions in a row have failed, the next ones fail at once for a while, and spend nothing."""
+
+    def __init__(self) -> None:
+        self._failures, self._reason, self._until = 0, "", 0.0
+
+    def note(self, failure: CallFailed) -> None:
+        if failure.status != 400:  # which may be about that one question
+            self._failures += 1
+            self._reason, self._until = str(failure), time.monotonic() + PAUSE_SECONDS
+
+    def end(self) -> None:
+        self._failures = 0
+
+    def check(self) -> None:
+        if self._failures >= FAILURES_TO_PAUSE and time.monotonic() < self._until:
+            raise JudgeError(self._reason)
+
+
+def _worth_retrying(error: Exception) -> bool | float:
+    if isinstance(error, CallFailed) and error.transient:
+        return error.wait or True
+    return isinstance(error, BadReply)
+
+
+def _message(role: str, content: str) -> dict[str, str]:
+    return {"role": role, "content": content}
