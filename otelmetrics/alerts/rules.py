@@ -1,5 +1,6 @@
 """Finds the values that pass a rule's bound."""
 
+import logging
 import operator
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -18,6 +19,8 @@ from otelmetrics.model.errors import UserError
 from otelmetrics.model.records import SessionRecord, SpanRecord
 from otelmetrics.model.row import Row
 from otelmetrics.store.alerts import Alert
+
+log = logging.getLogger(__name__)
 
 MAX_DETAILS_BYTES = 16 * 1024
 MAX_QUOTED = 200
@@ -73,8 +76,11 @@ class Watch:
         return ()
 
     def fires_on(self, row: Row) -> bool:
+        return row.value is not None and self.covers(row) and self.passed(row.value)
+
+    def covers(self, row: Row) -> bool:
         rule = self.rule
-        if row.metric != rule.metric or row.level != rule.level or row.value is None or not self.passed(row.value):
+        if row.metric != rule.metric or row.level != rule.level:
             return False
         if rule.agent is None:
             agent_wanted = row.level != "population" or not row.agent
@@ -90,6 +96,7 @@ class Rules:
                 _check_metric(name, rule, metrics)
         self._watches = [Watch(name, rule) for name, rule in settings.rules.items()]
         self._repeat_seconds = settings.repeat_hours * 3600
+        self._explained: set[str] = set()
 
     def in_revision(self, revision: Revision) -> Iterator[Candidate]:
         for watch in self._watches:
@@ -98,7 +105,13 @@ class Rules:
                 yield from (self._candidate(watch, row, traces) for row in record.rows() if watch.fires_on(row))
 
     def in_rows(self, rows: list[Row]) -> Iterator[Candidate]:
-        return (self._candidate(watch, row, ()) for watch in self._watches for row in rows if watch.fires_on(row))
+        for watch in self._watches:
+            for row in filter(watch.covers, rows):
+                if watch.fires_on(row):
+                    yield self._candidate(watch, row, ())
+                elif row.value is None and watch.name not in self._explained:
+                    self._explained.add(watch.name)
+                    log.info("Rule %s has no value for %s: %s", watch.name, quoted(row.service), quoted(row.reason))
 
     def _candidate(self, watch: Watch, row: Row, trace_ids: tuple[str, ...]) -> Candidate:
         assert row.value is not None

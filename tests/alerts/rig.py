@@ -1,0 +1,50 @@
+"""One process's stages, from the session buffer to the sinks, without its ports."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from otelmetrics.config.settings import Settings
+from otelmetrics.metrics import Scorer
+from otelmetrics.model.span import encode_part
+from otelmetrics.pipeline.alerting import Alerting
+from otelmetrics.pipeline.batch import new_buffer
+from otelmetrics.pipeline.publish import Publisher
+from otelmetrics.pipeline.stages import Stages
+from otelmetrics.sinks.delivery import SetAside
+from otelmetrics.store.alerts import page_alerts
+from tests.spans import parts_of, tool
+
+
+def failures(*numbers, name="search", **fields):
+    return [tool(number, name, arguments='{"q": 1}', error="timed out", **fields) for number in numbers]
+
+
+class Rig:
+    def __init__(self, database, folder, *, role="all", leads=True, kafka=None, **alerts):
+        folder.mkdir(exist_ok=True)
+        settings = Settings(data_dir=folder, alerts=alerts).model_copy(update={"role": role})
+        self.database, self.settings, self.leads = database, settings, leads
+        self.publisher = Publisher(database, kafka)
+        scorer = Scorer(settings.metrics)
+        stages = Stages(settings, database, self.publisher, scorer, SetAside(folder / "aside"), lambda: self.leads)
+        self.alerting = self.publisher.observer = Alerting(stages)
+        self.buffer = new_buffer(database, settings, scorer)
+
+    async def send(self, *items, close=False):
+        self.buffer.add([encode_part(part) for part in parts_of(*items)], 0)
+        while revision := self.buffer.refresh(0, close_all=close):
+            await self.publisher.revision(revision)
+
+    def alerts(self, **filters):
+        return page_alerts(self.database, **filters)[0]
+
+    @asynccontextmanager
+    async def running(self):
+        task = asyncio.create_task(self.alerting.run())
+        await asyncio.sleep(0)
+        try:
+            yield self
+        finally:
+            assert not task.done(), task.exception()
+            task.cancel()
+            await asyncio.wait([task])

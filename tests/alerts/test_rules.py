@@ -1,0 +1,154 @@
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from otelmetrics.config.load import load_settings
+from otelmetrics.model.errors import UserError
+from otelmetrics.model.row import Row
+from otelmetrics.pipeline.batch import delete
+from otelmetrics.store.alerts import page_alerts
+from tests.alerts.rig import failures
+from tests.spans import EPOCH, agent, chat, request, span, tool
+
+
+def population(metric="drift", value=1.0, **fields):
+    return Row(**{"level": "population", "metric": metric, "value": value, "time": datetime.now(UTC), **fields})
+
+
+async def test_the_fourth_identical_failure_fires_while_the_session_is_open(rig):
+    one = rig()
+    await one.send(*failures(1, 2, 3, session="s"))
+    assert one.alerts() == []
+    await one.send(*failures(4, session="s"))
+    (alert,) = one.alerts()
+    assert one.buffer.open_sessions == 1
+    assert (alert.rule, alert.severity, alert.session_id) == ("retry_explosion", "critical", "s")
+    assert int(alert.span_id, 16) == 4
+    assert alert.message == "retry_explosion is 1 (rule: at least 1), tool 'search'"
+
+
+async def test_it_fires_once_across_growth_replay_restart_and_a_late_earlier_span(rig):
+    one = rig()
+    await one.send(*failures(2, 3, 4, 5, session="s"))
+    first = one.alerts()
+    await one.send(*failures(6, session="s"), close=True)
+    await rig().send(request(*failures(2, 3, 4, 5, session="s")))
+    await rig("replica").send(*failures(1, session="s"), close=True)
+    assert len(first) == 1
+    assert one.alerts() == first
+
+
+async def test_a_late_session_id_moves_the_alerts_and_fires_none(rig):
+    rules = {"busy": {"metric": "tool_calls", "above": 2}}
+    one = rig(rules=rules)
+    await one.send(*failures(2, 3, 4, 5, parent=1, trace=9))
+    before = {alert.id: alert.session_id for alert in one.alerts()}
+    assert list(before.values()) == [f"{9:032x}"] * 2
+    await rig(rules=rules).send(span(1, session="s", trace=9), tool(7, session="s", trace=3))
+    assert {alert.id: alert.session_id for alert in one.alerts()} == dict.fromkeys(before, "s")
+
+
+async def test_the_other_default_rules(rig):
+    one = rig()
+    await one.send(
+        *(tool(n, "ab"[n % 2], arguments=str(n), result="r", session="loop") for n in range(1, 9)),
+        *(tool(n, arguments="1", result="r", session="same", trace=2) for n in range(1, 12)),
+        chat(1, (102_000, 400), session="full", trace=3),
+        chat(1, (102_000, 399), session="roomy", trace=4),
+    )
+    fired = {alert.session_id: alert.rule for alert in one.alerts()}
+    assert fired == {"loop": "loop", "same": "repeated_calls", "full": "token_pressure"}
+
+
+async def test_span_and_agent_rules_with_filters(rig):
+    one = rig(
+        rules={
+            "slow": {"metric": "duration_ms", "level": "span", "above": 2000, "service": "shop"},
+            "hungry": {"metric": "input_tokens", "level": "agent", "at_least": 100, "agent": "writer"},
+        }
+    )
+    spans = [agent(1, "writer", end=9), chat(2, parent=1, end=7), agent(10, "reader"), chat(11, parent=10)]
+    await one.send(request(*spans), request(tool(1, end=9, trace=2), service="other"))
+    await one.send(close=True)
+    assert sorted(int(alert.span_id, 16) for alert in one.alerts(rule="slow")) == [1, 2]
+    assert [(alert.agent, alert.value) for alert in one.alerts(rule="hungry")] == [("writer", 100)]
+
+
+async def test_a_lower_bound_waits_for_the_close_and_unknown_never_fires(rig):
+    one = rig(rules={"cheap": {"metric": "cost_usd", "below": 1}})
+    await one.send(chat(1, session="priced"), chat(1, model="in-house", session="unpriced", trace=2))
+    assert one.alerts() == []
+    await one.send(close=True)
+    assert [alert.session_id for alert in one.alerts()] == ["priced"]
+
+
+async def test_a_population_rule_rests_after_it_fires_and_says_when_data_is_lacking(rig, caplog):
+    caplog.set_level("INFO")
+    thin = population(value=None, status="unknown", reason="too few sessions", service="new")
+    rows = [population(service="shop"), population(service="shop", agent="a"), thin]
+    for process in (rig(), rig()):
+        await process.publisher.rows(rows)
+        await process.publisher.rows(rows)
+    assert [(alert.service, alert.agent) for alert in process.alerts()] == [("shop", "")]
+    assert caplog.text.count("Rule drift has no value for 'new': 'too few sessions'") == 2
+    await rig(rules={"drift": {"agent": "*"}}).publisher.rows(rows)
+    assert [alert.agent for alert in process.alerts()] == ["a", ""]
+
+
+async def test_the_budget_warns_and_then_fires_on_the_leader_alone(rig):
+    now = time.time() - EPOCH / 1e9
+    one = rig(daily_budget_usd=10, leads=False)
+
+    async def spend(number, usd, start=now):
+        await one.send(chat(number, attributes={"gen_ai.usage.cost": usd}, model="in-house", start=start, trace=number))
+        await one.publisher.rows([population("session_count")])
+        return [(alert.rule, alert.value) for alert in one.alerts()]
+
+    assert await spend(1, 50.0, start=now - 3 * 86_400) == []
+    assert await spend(2, 7.5) == []
+    one.leads = True
+    assert await spend(3, 0.0) == [("budget_warning", 7.5)]
+    assert await spend(4, 1.0) == [("budget_warning", 7.5)]
+    assert await spend(5, 1.5) == [("budget_exceeded", 10), ("budget_warning", 7.5)]
+
+
+async def test_pages_and_deletion(rig, database):
+    one = rig()
+    await one.send(*(each for n in (1, 2, 3) for each in failures(1, 2, 3, 4, session=f"s{n}", trace=n)), close=True)
+    first, cursor = page_alerts(database, limit=2)
+    assert (first, page_alerts(database, cursor=cursor)) == (one.alerts()[:2], (one.alerts()[2:], None))
+    for revision in delete(database, one.settings, "s2"):
+        await one.publisher.revision(revision)
+    assert set(database.column("SELECT session_id FROM alert_rows")) == {"s1", "s3"}
+
+
+def test_defaults_are_overridden_and_switched_off(tmp_path, monkeypatch):
+    (config := tmp_path / "c.yaml").write_text("alerts:\n  rules:\n    loop: off\n    token_pressure: {above: 0.9}\n")
+    monkeypatch.setenv("OTELMETRICS_ALERTS__RULES__DRIFT", "off")
+    rules = load_settings(config).alerts.rules
+    assert list(rules) == ["retry_explosion", "repeated_calls", "token_pressure"]
+    assert (rules["token_pressure"].above, rules["token_pressure"].at_least) == (0.9, None)
+
+
+@pytest.mark.parametrize(
+    ("alerts", "problem"),
+    [
+        ({"rules": {"x": {"metric": "cost_usd"}}}, "alerts.rules.x: give exactly one of"),
+        ({"rules": {"lop": False}}, "lop is not one of the default rules"),
+        ({"rules": [{"metric": "cost_usd"}]}, "expected rules by name"),
+        ({"webhook_url": "http://localhost:hunter2/"}, "alerts.webhook_url: expected an http"),
+    ],
+)
+def test_bad_settings_name_themselves(alerts, problem):
+    with pytest.raises(UserError, match=problem) as raised:
+        load_settings(alerts=alerts)
+    assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("metric", "problem"), [("cost_ud", r"did you mean cost_usd\?"), ("tool_error", "set level to span")]
+)
+def test_a_metric_that_has_no_such_rows_stops_start_up(rig, metric, problem):
+    with pytest.raises(UserError, match=problem):
+        rig(rules={"x": {"metric": metric, "above": 0}})

@@ -1,0 +1,85 @@
+import json
+import logging
+
+import pytest
+
+from otelmetrics.sinks.kafka import KafkaSink
+from otelmetrics.sinks.webhook import slack_message
+from otelmetrics.store.alerts import owed_alerts
+from tests import server
+from tests.alerts.hook import SECRET
+from tests.alerts.rig import failures
+from tests.kafka import eventually, read_messages
+from tests.spans import request
+
+
+async def test_a_dead_webhook_holds_up_nothing_and_is_retried_after_a_restart(rig, hook, caplog):
+    caplog.set_level(logging.DEBUG)
+    hook.status = 503
+    async with rig(webhook_url=hook.url).running() as one:
+        await one.send(*failures(1, 2, 3, 4, session="a"))
+        await eventually(lambda: hook.attempts > 1)
+        await one.send(*failures(1, 2, 3, 4, session="b", trace=2), close=True)
+        await eventually(lambda: caplog.text.count("Alert retry_explosion (critical)") == 2)
+    hook.status = 200
+    for _ in range(2):
+        async with rig(webhook_url=hook.url).running() as again:
+            await again.alerting.drain()
+            await eventually(lambda: len(hook.taken) >= 2)
+    assert [alert["session_id"] for alert in hook.taken] == ["a", "b"]
+    assert hook.keys == [alert["id"] for alert in hook.taken]
+    assert SECRET not in caplog.text
+
+
+@pytest.mark.parametrize("status", [404, 307])
+async def test_a_refusal_is_set_aside_and_a_redirect_is_not_followed(rig, hook, tmp_path, status):
+    hook.status = status
+    async with rig(webhook_url=hook.url).running() as one:
+        await one.send(*failures(1, 2, 3, 4, session="a"))
+        await eventually(lambda: list(tmp_path.glob("data/aside/*")))
+        hook.status = 200
+        await one.send(*failures(1, 2, 3, 4, session="b", trace=2))
+        await eventually(lambda: hook.taken)
+    (kept,) = tmp_path.glob("data/aside/*")
+    assert (json.loads(kept.read_bytes())["session_id"], hook.taken[0]["session_id"], hook.attempts) == ("a", "b", 2)
+
+
+async def test_the_leading_worker_sends_what_another_raised_and_neither_keeps_a_file(rig, hook, tmp_path, database):
+    options = {"role": "worker", "webhook_url": hook.url}
+    async with rig("a", leads=False, **options).running() as follower, rig("b", **options).running():
+        await follower.send(*failures(1, 2, 3, 4))
+        await eventually(lambda: not owed_alerts(database, "workers webhook", 1))
+    assert len(hook.taken) == 1
+    assert list(tmp_path.glob("*/*")) == []
+
+
+async def test_kafka_gets_the_alert_under_its_id(rig, kafka_settings):
+    sink = KafkaSink(kafka_settings, outbox=None, set_aside=print)
+    async with rig(kafka=sink).running() as one:
+        await one.send(*failures(1, 2, 3, 4))
+        await eventually(lambda: not owed_alerts(one.database, (one.settings.data_dir / "sender").read_text(), 1))
+    await sink.stop()
+    ((key, value),) = read_messages(kafka_settings.brokers, one.settings.kafka.alerts_topic)
+    assert key.decode() == json.loads(value)["id"] == one.alerts()[0].id
+
+
+def test_slack_text_can_neither_mention_nor_link():
+    text = json.loads(slack_message("<!channel> @here https://a.example [x](y) & 0.8"))["text"]
+    assert not any(active in text for active in ("<", ">", "@here", "://", "a.example", "]("))
+    assert text.replace("\N{ZERO WIDTH SPACE}", "") == "&lt;!channel&gt; @here https://a.example [x](y) &amp; 0.8"
+
+
+def test_a_server_posts_lists_and_counts_an_alert(tmp_path, hook):
+    env = {"OTELMETRICS_ALERTS__WEBHOOK_URL": hook.url, "OTELMETRICS_ALERTS__WEBHOOK_FORMAT": "slack"}
+    with server.Server(tmp_path, env=env) as running:
+        running.send(request(*failures(1, 2, 3, 4, session="s\n1")))
+        (posted,) = server.eventually(lambda: hook.taken)
+        assert posted["text"].startswith("retry_explosion (critical): retry_explosion is 1")
+        running.flush()
+        (alert,) = running.client.get("/api/v1/alerts", params={"session_id": "s\n1"}).json()["alerts"]
+        assert alert["details"]["tool"] == "search"
+        assert running.series('otelmetrics_alerts_total{rule="retry_explosion"}') == 1
+        assert running.series('otelmetrics_agent_tool_errors_total{service="shop"}') == 4
+        assert running.terminate() == 0
+    assert "session 's\\n1'" in running.log
+    assert SECRET not in running.log
