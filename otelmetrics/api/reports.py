@@ -1,3 +1,55 @@
-from fastapi import APIRouter
+"""The report, and the outcomes that it draws on."""
 
-router = APIRouter()
+import asyncio
+from datetime import datetime
+from typing import Literal
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from msgspec import DecodeError, Struct, json
+
+from otelmetrics.api.common import Running, replies, reply
+from otelmetrics.model.errors import UserError
+from otelmetrics.population.layout import markdown
+from otelmetrics.population.report import Report, build_report
+from otelmetrics.store.outcomes import Outcome, write_outcomes
+
+router = APIRouter(prefix="/api/v1", tags=["reports"])
+
+MAX_OUTCOMES_BYTES = 16 << 20
+
+
+class Accepted(Struct):
+    accepted: int
+
+
+@router.get("/report", responses=replies(Report))
+def get_report(
+    running: Running,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    service: str | None = None,
+    format: Literal["json", "markdown"] = "json",
+) -> Response:
+    """Reliability, outcomes and cost over the closed sessions of a period, by default all that are stored."""
+    report = build_report(running.database, running.settings, since=since, until=until, service=service)
+    return reply(report) if format == "json" else Response(markdown(report), media_type="text/markdown")
+
+
+@router.post(
+    "/outcomes",
+    responses=replies(Accepted),
+    openapi_extra={"requestBody": {"required": True, **replies(list[Outcome])[200]}},
+)
+async def post_outcomes(running: Running, request: Request) -> Response:
+    """What really happened in sessions. An outcome may come before its session, and a later one replaces it."""
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_OUTCOMES_BYTES:
+            raise HTTPException(413, f"send at most {MAX_OUTCOMES_BYTES >> 20} MiB of outcomes a request")
+    try:
+        outcomes = json.decode(body.decode("utf-8-sig"), type=list[Outcome])
+    except (DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UserError(f"expected a JSON array of objects with session_id, success and maybe case: {error}") from None
+    await asyncio.to_thread(write_outcomes, running.database, outcomes)
+    return reply(Accepted(len(outcomes)))

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from otelmetrics.cli.inputs import read_parts
 from otelmetrics.cli.options import Config, Format, OutputFormat, Paths, settings_from
+from otelmetrics.cli.outcomes import Outcomes, analysed
 from otelmetrics.cli.terminal import print_csv, print_json_lines, print_table, tell
 
 if TYPE_CHECKING:
@@ -27,17 +27,17 @@ def analyze(
     level: Annotated[
         Literal["span", "session", "agent", "population"] | None, typer.Option(help="Only rows of this level.")
     ] = None,
+    outcomes: Outcomes = None,
     config: Config = None,
 ) -> None:
     """Compute metrics from trace files, with no server."""
-    from otelmetrics.pipeline.batch import scratch_analysis
     from otelmetrics.pipeline.population import population_rows
     from otelmetrics.store.rows import RowFilter, read_rows
 
     settings = settings_from(config)
     if output is Format.table:
         level = level or "session"
-    with scratch_analysis(settings, read_parts(paths, settings)) as database:
+    with analysed(paths, outcomes, settings) as database:
         population = population_rows(database, settings, None) if level in (None, "population") else []
         rows = chain(read_rows(database, RowFilter(level=level)), population)
         if output is Format.jsonl:

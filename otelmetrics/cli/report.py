@@ -1,3 +1,78 @@
+"""The report, over the store or over files."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Literal
+
 import typer
 
+from otelmetrics.cli.options import ClickHouse, Config, DataDir, Since, Until, settings_from
+from otelmetrics.cli.outcomes import Outcomes, analysed
+from otelmetrics.cli.terminal import print_table, printable
+from otelmetrics.model.errors import UserError
+
+if TYPE_CHECKING:
+    from otelmetrics.population.report import Report
+
 commands = typer.Typer()
+
+
+@commands.command()
+def report(
+    paths: Annotated[
+        list[str] | None, typer.Argument(metavar="[PATH...]", help="Trace files, folders or -. By default, the store.")
+    ] = None,
+    output: Annotated[
+        Literal["table", "json", "markdown"], typer.Option("--format", case_sensitive=False, help="How to print.")
+    ] = "table",
+    since: Since = None,
+    until: Until = None,
+    service: Annotated[str | None, typer.Option(metavar="NAME", help="Only this service.")] = None,
+    outcomes: Outcomes = None,
+    data_dir: DataDir = None,
+    clickhouse: ClickHouse = None,
+    config: Config = None,
+) -> None:
+    """Report on reliability, outcomes and cost, with what to fix first."""
+    from msgspec import json
+
+    from otelmetrics.population.layout import markdown
+    from otelmetrics.population.report import build_report
+    from otelmetrics.store.opening import open_store
+
+    if outcomes and not paths:
+        raise UserError("--outcomes goes with trace files; the store takes outcomes by POST /api/v1/outcomes")
+    if paths and (data_dir or clickhouse):
+        raise UserError("give trace files or a store (--data-dir, --clickhouse), not both")
+    settings = settings_from(config, data_dir=data_dir, clickhouse=clickhouse)
+    with analysed(paths, outcomes, settings) if paths else open_store(settings) as database:
+        found = build_report(database, settings, since=since, until=until, service=service)
+    if output == "table":
+        _print(found)
+    else:
+        text = json.format(json.encode(found)) + b"\n" if output == "json" else markdown(found).encode()
+        sys.stdout.buffer.write(text)
+
+
+def _print(found: "Report") -> None:
+    from rich.console import Console
+    from rich.table import Table as Grid
+    from rich.text import Text
+
+    from otelmetrics.population.layout import Bullets, Heading, Table, blocks
+
+    console = Console(width=None if sys.stdout.isatty() else 200)
+    for block in blocks(found):
+        match block:
+            case Heading(level, text):
+                console.print(Text(("\n" if level > 1 else "") + printable(text), "bold" if level > 2 else "bold cyan"))
+            case Bullets(items):
+                grid = Grid.grid(padding=(0, 1))
+                grid.add_column()
+                grid.add_column(overflow="fold")
+                for item in items:
+                    grid.add_row(" •", Text(printable(item)))
+                console.print(grid)
+            case Table(header, rows):
+                print_table(header, rows)
+            case _:
+                console.print(Text(printable(block)))

@@ -43,3 +43,9 @@ def write_outcomes(database: Database, outcomes: Iterable[Outcome]) -> None:
     while latest := {outcome.session_id: outcome for outcome in islice(remaining, OUTCOMES_AN_INSERT)}:
         rows = [{"session_id": o.session_id, "success": o.success, "test_case": o.case or ""} for o in latest.values()]
         database.insert("outcome_rows", rows)
+
+
+def count_unmatched(database: Database) -> int:
+    """The outcomes that no stored session has."""
+    sql = "SELECT count() FROM outcomes WHERE session_id NOT IN (SELECT session_id FROM sessions)"
+    return int(database.column(sql)[0])

@@ -1,29 +1,90 @@
-"""What the judge has spent in a day, in the store, where every process and every restart sees it."""
+"""Where the money went."""
 
-from datetime import date
+from datetime import datetime
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
-from otelmetrics.store.database import Database
+from otelmetrics.store.evidence import details
+from otelmetrics.store.runs import Runs, exact_sum, value
 
-
-class Spend(Struct, frozen=True):
-    calls: int = 0
-    tokens: int = 0
-    usd: float = 0.0
-
-    def __add__(self, other: "Spend") -> "Spend":
-        return Spend(self.calls + other.calls, self.tokens + other.tokens, self.usd + other.usd)
-
-    def __sub__(self, other: "Spend") -> "Spend":
-        return Spend(self.calls - other.calls, self.tokens - other.tokens, self.usd - other.usd)
+LINES = 50
+DAYS = 366
+COSTLIEST = 10
+COST = value("cost_usd")
+PRICED = f"{COST} IS NOT NULL"
 
 
-def record_spend(database: Database, day: date, attempt: str, spend: Spend, *, settled: bool) -> None:
-    database.insert("judge_spend", [structs.asdict(spend) | {"day": day, "attempt": attempt, "settled": int(settled)}])
+class Spend(Struct):
+    """The cost of a model, an agent or a day. None where nothing of it has a price."""
+
+    name: str
+    sessions: int
+    cost_usd: float | None
+    service: str = ""  # of an agent
 
 
-def spent_on(database: Database, day: date) -> Spend:
-    sql = """
-        SELECT sum(calls) AS calls, sum(tokens) AS tokens, sum(usd) AS usd FROM judge_spend FINAL WHERE day = %(day)s"""
-    return database.select(Spend, sql, {"day": day.isoformat()})[0]
+class CostlySession(Struct):
+    session_id: str
+    service: str
+    time: datetime
+    cost_usd: float
+    wasted_usd: float | None
+    total_tokens: float | None
+
+
+class Bill(Struct):
+    sessions: int
+    priced_sessions: int
+    total_usd: float | None
+    wasted_usd: float | None  # on model calls that asked for a tool call that had already been made
+
+
+def bill(runs: Runs) -> Bill:
+    table = runs.table(f"{COST} AS cost, if({PRICED}, {value('wasted_cost_usd')}, NULL) AS waste")
+    sql = f"""
+        SELECT count() AS sessions, count(cost) AS priced_sessions, {_sum("cost")} AS total_usd,
+            {_sum("waste")} AS wasted_usd FROM {table}"""
+    return runs.select(Bill, sql)[0]
+
+
+def by_model(runs: Runs) -> list[Spend]:
+    """From the sessions' rows, which outlast their spans."""
+    table = runs.table(f"""
+        {details("cost_usd")} AS bill, JSONExtractKeysAndValues(bill, 'by_model', 'Nullable(Float64)') AS priced,
+        arrayFilter(model -> NOT has(priced.1, model), JSONExtract(bill, 'unpriced_models', 'Array(String)')) AS rest,
+        arrayConcat(priced, arrayMap(model -> (model, NULL), rest)) AS lines""")
+    return _spend(runs, f"(SELECT line.1 AS name, line.2 AS cost FROM {table} ARRAY JOIN lines AS line)")
+
+
+def by_agent(runs: Runs) -> list[Spend]:
+    """`runs` has agents."""
+    return _spend(runs, runs.table(f"service, part AS name, {COST} AS cost", "part != ''"), "service, name")
+
+
+def by_day(runs: Runs) -> list[Spend]:
+    """The latest days in UTC, in order."""
+    sql = f"""
+        SELECT name, count() AS sessions, {_sum("cost")} AS cost_usd
+        FROM {runs.table(f"toString(toDate(time)) AS name, {COST} AS cost")}
+        GROUP BY name ORDER BY name DESC LIMIT {DAYS}"""
+    return runs.select(Spend, sql)[::-1]
+
+
+def costliest(runs: Runs) -> list[CostlySession]:
+    columns = f"""
+        session_id, service, time, {COST} AS cost_usd, {value("wasted_cost_usd")} AS wasted_usd,
+        {value("total_tokens")} AS total_tokens"""
+    table = runs.table(columns, "own_values['cost_usd'] > 0")
+    sql = f"SELECT * EXCEPT key FROM {table} ORDER BY cost_usd DESC, session_id LIMIT {COSTLIEST}"
+    return runs.select(CostlySession, sql)
+
+
+def _spend(runs: Runs, table: str, names: str = "name") -> list[Spend]:
+    sql = f"""
+        SELECT {names}, count() AS sessions, {_sum("cost")} AS cost_usd FROM {table}
+        GROUP BY {names} ORDER BY cost_usd DESC, {names} LIMIT {LINES}"""
+    return runs.select(Spend, sql)
+
+
+def _sum(amount: str) -> str:
+    return f"if(count({amount}) > 0, {exact_sum(amount)}, NULL)"

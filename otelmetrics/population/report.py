@@ -1,0 +1,166 @@
+"""Reliability, outcomes and cost over a period, for each service."""
+
+from collections import defaultdict
+from dataclasses import replace
+from datetime import UTC, datetime
+from math import floor
+from typing import Any
+
+from msgspec import structs
+
+from otelmetrics.config.population import PopulationSettings
+from otelmetrics.config.settings import Settings
+from otelmetrics.metrics import Unknown, Value
+from otelmetrics.model.errors import UserError
+from otelmetrics.model.records import to_datetime
+from otelmetrics.population.advice import advice, advice_on_changes
+from otelmetrics.population.calculators import MIN_SESSIONS_TO_SCORE, reliability
+from otelmetrics.population.drift import compare
+from otelmetrics.population.measures import NO_DRIFT_TEST, NO_OUTCOMES, Measured, measure, measure_drift
+from otelmetrics.population.report_types import CostReport, Release, Report, Separation, ServiceReport, Standing, Trend
+from otelmetrics.population.separation import MIN_OF_EACH, SAMPLE, separations
+from otelmetrics.store import spend
+from otelmetrics.store.database import Database
+from otelmetrics.store.evidence import in_halves
+from otelmetrics.store.runs import Runs
+from otelmetrics.store.samples import labelled, moments
+
+__all__ = ["Report", "build_report"]
+
+LIGHTS = {"STABLE": "🟢", "VARIABLE": "🟡", "UNSTABLE": "🟠", "CRITICAL": "🔴"}
+TREND_POINTS = 5
+RELEASES = 20  # the latest, for each service
+WHY_MISSING = {
+    "trend": f"it needs {MIN_SESSIONS_TO_SCORE} sessions in each half of the period",
+    "drift": NO_DRIFT_TEST,
+    "separations": f"it needs {MIN_OF_EACH} failures and {MIN_OF_EACH} successes, and a metric that varies",
+}
+
+
+def build_report(
+    database: Database,
+    settings: Settings,
+    *,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    service: str | None = None,
+) -> Report:
+    """Over the closed sessions that ended from `since` and before `until`. A time with no zone is UTC."""
+    since, until = (time.replace(tzinfo=time.tzinfo or UTC) if time else None for time in (since, until))
+    if since and until and since >= until:
+        raise UserError("since must be before until")
+    runs, limit = Runs(database, since, until, service), settings.population.max_subjects
+    with_agents = replace(runs, agents=True)
+    cost = CostReport(
+        **structs.asdict(spend.bill(runs)),
+        by_model=spend.by_model(runs),
+        by_agent=spend.by_agent(with_agents),
+        by_day=spend.by_day(runs),
+        costliest=spend.costliest(runs),
+    )
+    if not (subjects := with_agents.subjects(limit + 1)):
+        return Report(since, until, 0, [], cost, ["No closed session ended in this period, so there is no score."])
+    notes = []
+    if len(subjects) > limit:
+        notes.append(f"Only the {limit:,} busiest services and agents are scored (population.max_subjects).")
+    services = _services(runs, measure(with_agents, subjects[:limit], settings.population), settings)
+    return Report(since, until, cost.sessions, services, cost, notes)
+
+
+def _services(runs: Runs, measured: list[Measured], settings: Settings) -> list[ServiceReport]:
+    if not (services := [each for each in measured if not each.subject.part]):
+        return []
+    options, subjects = settings.population, [service.subject for service in services]
+    releases, trends = _releases(runs, options), _trends(runs.of(subjects), options)
+    drifts = measure_drift(runs, subjects, options)
+    several = {name for name, its in releases.items() if len(its) > 1}
+    recommendations = advice(runs.of(subjects), services, settings.metrics, several)
+    reports = []
+    for service in services:
+        name, key = service.subject.service, service.subject.key
+        agents = [
+            Standing(**_standing(each, each.subject.part))
+            for each in measured
+            if each.subject.service == name and each.subject.part
+        ]
+        report = ServiceReport(
+            **_standing(service, name),
+            trend=trends.get(name),
+            drift=drifts.get(key),
+            agents=sorted(agents, key=lambda agent: (agent.score is None, -(agent.score or 0), agent.name)),
+            releases=releases[name],
+            recommendations=[*advice_on_changes(releases[name], drifts.get(key)), *recommendations[key]],
+            separations=_separations(runs, service, options),
+        )
+        report.unknown |= {part: why for part, why in WHY_MISSING.items() if not getattr(report, part)}
+        if "success_rate" in report.unknown:
+            report.unknown["separations"] = NO_OUTCOMES
+        reports.append(report)
+    return reports
+
+
+def _standing(measured: Measured, name: str) -> dict[str, Any]:
+    score, results = measured.results["reliability_score"], measured.results
+    penalties = measured.details("reliability_score").get("penalties", {})
+    scored = isinstance(score, Value) and score
+    return {
+        "name": name,
+        "sessions": measured.subject.sessions,
+        "first": to_datetime(measured.subject.first),
+        "last": to_datetime(measured.subject.last),
+        "score": scored.value if scored else None,
+        "tier": scored.label if scored else "",
+        # Rounding up could show 80 beside VARIABLE.
+        "badge": f"{LIGHTS[scored.label]} {scored.label} {floor(scored.value)}/100" if scored else "⚪ NO SCORE",
+        "dominant_penalty": next((term for term, points in penalties.items() if points), ""),
+        "penalties": penalties,
+        "metrics": {metric: float(each.value) for metric, each in results.items() if isinstance(each, Value)},
+        "unknown": {metric: each.reason for metric, each in results.items() if isinstance(each, Unknown)},
+        "pass_hat_k": measured.details("pass_hat_k").get("by_k", []),
+    }
+
+
+def _trends(runs: Runs, options: PopulationSettings) -> dict[str, Trend]:
+    halves, weights = in_halves(runs), options.weights.model_dump()
+    by_service = defaultdict(list)
+    for half in measure(halves, halves.subjects(2 * options.max_subjects), options):
+        by_service[half.subject.service].append(half)
+    trends = {}
+    for service, both in by_service.items():
+        both.sort(key=lambda half: half.subject.first)
+        # A term that only one half knows would move the score with no change in behaviour.
+        shared = {term: weights[term] for term in weights if all(half.value(term) is not None for half in both)}
+        scores = [
+            reliability({term: half.value(term) for term in shared}, shared, half.subject.sessions) for half in both
+        ]
+        if len(known := [each.score for each in scores if each]) == 2:
+            earlier, later = known
+            moved = abs(later - earlier) > TREND_POINTS
+            trends[service] = Trend(("IMPROVING" if later > earlier else "DEGRADING") if moved else "STABLE", *known)
+    return trends
+
+
+def _releases(runs: Runs, options: PopulationSettings) -> defaultdict[str, list[Release]]:
+    runs = replace(runs, part="service_version")
+    by_service = defaultdict(list)
+    for subject in sorted(runs.subjects(RELEASES * options.max_subjects), key=lambda each: (each.first, each.part)):
+        by_service[subject.service].append(subject)
+    subjects = [each for its in by_service.values() if any(each.part for each in its) for each in its[-RELEASES:]]
+    releases: defaultdict[str, list[Release]] = defaultdict(list)
+    sums = moments(runs.of(subjects), options.outcome_evaluation) if subjects else {}
+    previous: dict[str, int] = {}
+    for measured in measure(runs, subjects, options):
+        service, key = measured.subject.service, measured.subject.key
+        level = options.drift_significance / min(RELEASES, max(1, len(by_service[service]) - 1))
+        before, after = sums.get(previous.get(service, 0)), sums.get(key)
+        tested, changes = compare(before, after, {}, level) if before and after else ([], [])
+        standing = _standing(measured, measured.subject.part)
+        releases[service].append(Release(**standing, changes=changes if tested else None))
+        previous[service] = key
+    return releases
+
+
+def _separations(runs: Runs, service: Measured, options: PopulationSettings) -> list[Separation]:
+    if service.details("success_rate").get("outcomes", 0) < 2 * MIN_OF_EACH:
+        return []
+    return separations(labelled(runs.of([service.subject]), options.outcome_evaluation, SAMPLE))

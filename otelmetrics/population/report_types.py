@@ -1,0 +1,86 @@
+"""The report as data. This is its JSON form, so a field may be added but never renamed."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from otelmetrics.population.drift import Change, Drift
+from otelmetrics.store.spend import Bill, CostlySession, Spend
+
+
+class Standing(Struct, kw_only=True):
+    """The population metrics of a service, an agent or a release."""
+
+    name: str
+    sessions: int
+    first: datetime  # when its first and last sessions ended
+    last: datetime
+    score: float | None
+    tier: str  # empty without a score
+    badge: str
+    dominant_penalty: str  # the term that took the most points, if any did
+    penalties: dict[str, float]
+    metrics: dict[str, float]  # those that have a value
+    unknown: dict[str, str]  # the others, each with the reason
+    pass_hat_k: list[float]  # for k = 1, 2, ...
+
+
+class Release(Standing, kw_only=True):
+    """One `service.version`."""
+
+    changes: list[Change] | None  # since the release before it; None if either has too few sessions to tell
+
+
+class Trend(Struct):
+    """The score of the later half of the sessions against that of the earlier half."""
+
+    direction: Literal["IMPROVING", "STABLE", "DEGRADING"]
+    earlier: float
+    later: float
+
+
+class Recommendation(Struct):
+    metric: str
+    subject: str  # the tool, path, model, test case or release at fault
+    text: str
+    examples: list[str] = []  # session ids
+
+
+class Separation(Struct):
+    """How well a session metric tells failures from successes."""
+
+    metric: str
+    auc: float  # the chance that a failure has a higher value than a success: 0.5 tells nothing
+    low: float  # the 95% interval
+    high: float
+    separates: bool  # it differs from 0.5 even allowing for the number of metrics tried
+    failures: int
+    successes: int
+
+
+class ServiceReport(Standing, kw_only=True):
+    """Where `trend`, `drift` or `separations` is missing, `unknown` says why."""
+
+    trend: Trend | None
+    drift: Drift | None
+    agents: list[Standing]  # the best score first
+    releases: list[Release]  # by first appearance
+    recommendations: list[Recommendation]
+    separations: list[Separation]  # the furthest from 0.5 first
+
+
+class CostReport(Bill):
+    by_model: list[Spend]
+    by_agent: list[Spend]
+    by_day: list[Spend]
+    costliest: list[CostlySession]
+
+
+class Report(Struct):
+    since: datetime | None
+    until: datetime | None
+    sessions: int
+    services: list[ServiceReport]  # the busiest first
+    cost: CostReport
+    notes: list[str]
