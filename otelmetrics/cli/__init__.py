@@ -39,7 +39,8 @@ def _program(
 
 def main() -> None:
     try:
-        app()
-    except (UserError, StoreError) as error:
-        print(f"otelmetrics: {printable(str(error))}", file=sys.stderr)
+        sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
+    except (UserError, StoreError, typer.TyperException) as error:
+        message = error.format_message() if isinstance(error, typer.TyperException) else str(error)
+        print(f"otelmetrics: {printable(message)}", file=sys.stderr)
         sys.exit(2)

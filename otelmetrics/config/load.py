@@ -38,7 +38,7 @@ def load_settings(config: str | Path | None = None, **flags: object) -> Settings
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        document = yaml.safe_load(path.read_bytes())
+        document = yaml.load(path.read_bytes(), _Loader)
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a secret
@@ -49,6 +49,17 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if not isinstance(document, dict | None):
         raise UserError(f"{path}: expected lines of the form `key: value`")
     return document or {}
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """PyYAML would let the second of two equal keys win in silence."""
+        seen = set()
+        for key, _ in node.value:
+            if (name := str(key.value)) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{name} is given twice", problem_mark=key.start_mark)
+            seen.add(name)
+        return super().construct_mapping(node, deep)
 
 
 class _Variables(Settings, BaseSettings):  # type: ignore[misc]

@@ -1,9 +1,11 @@
+import re
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, field_validator
 
 from otelmetrics.config.section import Section
+
+URL = re.compile(r"https?://([^/?#\[\]]*@)?([\w.-]+|\[[\da-fA-F:]+\])(:[1-5]?\d{1,4}|:6[0-5]\d{3})?(/[\w-]*)?/?")
 
 
 class ClickHouseSettings(Section):
@@ -25,10 +27,8 @@ class ClickHouseSettings(Section):
     @field_validator("url")
     @classmethod
     def _is_http(cls, url: SecretStr | None) -> SecretStr | None:
-        if url:
-            parts = urlsplit(url.get_secret_value())
-            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-                raise ValueError("expected the server's HTTP interface, such as http://localhost:8123")
+        if url and not URL.fullmatch(url.get_secret_value()):
+            raise ValueError("expected the server's HTTP interface, such as http://user:password@host:8123/database")
         return url
 
 

@@ -1,5 +1,6 @@
 """What the session buffer asks of the store, and what it hands back to be written."""
 
+import random
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -71,6 +72,11 @@ class Revision:
             kept = {row.identity for row in new.rows()} if new.live else set()
             gone += (row for row in old.rows() if row.identity not in kept)
         return [retracted(row, self.number) for row in gone]
+
+
+def next_revision(now: int, highest: int) -> int:
+    """About `now` in microseconds, but above `highest`. The jitter parts replicas that revise one row at once."""
+    return max(now // 1000, highest + random.randint(1, 4096))
 
 
 def retracted(row: Row, revision: int) -> Row:

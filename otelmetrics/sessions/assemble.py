@@ -4,7 +4,7 @@ This one mechanism covers late spans, resumed conversations, restarts, eviction 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
 from otelmetrics.model.archive import Archive, CallLink
@@ -28,8 +28,10 @@ class Assembly:
     erased_sessions: set[str] = field(default_factory=set)
 
 
-def assemble(archive: Archive, cache: TraceCache, trace_ids: Iterable[str], session_ids: Iterable[str]) -> Assembly:
-    search = _Search(archive, cache)
+def assemble(
+    archive: Archive, cache: TraceCache, trace_ids: Iterable[str], session_ids: Iterable[str], held_open: Container[str]
+) -> Assembly:
+    search = _Search(archive, cache, held_open)
     wanted = {*trace_ids, *search.listed_by(set(session_ids))}
     while wanted:
         wanted = search.visit(wanted)
@@ -37,7 +39,8 @@ def assemble(archive: Archive, cache: TraceCache, trace_ids: Iterable[str], sess
 
 
 class _Search:
-    def __init__(self, archive: Archive, cache: TraceCache) -> None:
+    def __init__(self, archive: Archive, cache: TraceCache, held_open: Container[str]) -> None:
+        self._held_open = held_open
         self._archive = archive
         self._cache = cache
         self._found = Assembly()
@@ -67,8 +70,8 @@ class _Search:
         following = set()
         for state in list(self._unrelated.values()):
             listed = {mark.trace_id for mark in state.traces}
-            named = state.session_id in self._homes or (state.joined and state.session_id in self._visited)
-            if named or not listed.isdisjoint(self._visited):
+            named = state.session_id in self._homes or state.session_id in self._held_open
+            if named or (state.joined and state.session_id in self._visited) or not listed.isdisjoint(self._visited):
                 self._found.states[state.session_id] = self._unrelated.pop(state.session_id)
                 following |= listed
         for span, link in find_twins(self._archive, traces):

@@ -78,7 +78,7 @@ class SessionBuffer:
         return self._revise(Work(), now, close_all="recompute", forced=session_ids)
 
     def _revise(self, work: Work, now: float, *, close_all: str, forced: Collection[str] = ()) -> Revision:
-        found = assemble(self._archive, self._cache, work.trace_ids, forced)
+        found = assemble(self._archive, self._cache, work.trace_ids, forced, self._written)
         active = {
             session_id
             for session_id, traces in found.sessions.items()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from otelmetrics.model.archive import Archive, Revision
+from otelmetrics.model.archive import Archive, Revision, next_revision
 from otelmetrics.model.records import SessionRecord, SessionState, SpanRecord, TraceMark
 from otelmetrics.model.row import Row
 from otelmetrics.sessions.assemble import Assembly
@@ -31,16 +31,19 @@ class Reviser:
             session_id: sorted((held.mark for held in traces), key=lambda mark: mark.trace_id)
             for session_id, traces in found.sessions.items()
         }
+        # A replica that replaced these may never have seen them, and so cannot have retracted their rows.
+        self._overtaken = {
+            session_id: own
+            for session_id, state in found.states.items()
+            if (own := written.get(session_id)) and own.session.revision != state.revision
+        }
         self.current = set() if force else self._up_to_date()
         self._stale = [each for each in found.sessions if self._needs_writing(each, force)]
         self._emptied = [state for state in found.states.values() if self._is_emptied(state)]
 
         superseded = [found.states[each] for each in self._stale if each in found.states] + self._emptied
-        self._own = {
-            state.session_id: own
-            for state in superseded
-            if (own := written.get(state.session_id)) and own.session.revision == state.revision
-        }
+        own_ids = {state.session_id for state in superseded if state.session_id in written} - self._overtaken.keys()
+        self._own = {session_id: written[session_id] for session_id in own_ids}
         foreign = [state for state in superseded if state.live and state.session_id not in self._own]
         self._old_sessions = {session_id: own.session for session_id, own in self._own.items()}
         for record in archive.session_records([state.session_id for state in foreign]):
@@ -55,7 +58,7 @@ class Reviser:
     def revise(self, tabulate: Tabulator, now: int) -> tuple[Revision, dict[str, Tabulated]]:
         """`now` is in nanoseconds. The revision exceeds all that it replaces, whatever that clock says."""
         found = self._found
-        revision = Revision(max(now // 1000, self._highest + 1), orphans=self._orphans)
+        revision = Revision(next_revision(now, self._highest), orphans=self._orphans)
         revision.erased_traces, revision.erased_sessions = found.erased_traces, found.erased_sessions
         written = {}
         for session_id in self._stale:
@@ -78,7 +81,18 @@ class Reviser:
                 gone = replace(old, error="", results="[]", live=False, final=True, revision=revision.number)
                 revision.spans.append(gone)
                 revision.replaced.append((old, gone))
+        if self._overtaken:
+            self._replace_overtaken(revision, written)
         return revision, written
+
+    def _replace_overtaken(self, revision: Revision, written: dict[str, Tabulated]) -> None:
+        sessions = {record.session_id: record for record in revision.sessions}
+        spans = {(span.trace_id, span.span_id): span for new in written.values() for span in new.spans}
+        for session_id, own in self._overtaken.items():
+            if session_id in sessions:
+                revision.replaced.append((own.session, sessions[session_id]))
+                for old in own.spans:
+                    revision.replaced.append((old, spans.get((old.trace_id, old.span_id)) or replace(old, live=False)))
 
     def _put_spans(self, revision: Revision, spans: list[SpanRecord], final: bool) -> None:
         for span in spans:
@@ -103,6 +117,7 @@ class Reviser:
         """Sessions whose stored rows were computed from exactly these parts, and whose traces no other one lists."""
         states = self._found.states
         listings = Counter(mark.trace_id for state in states.values() for mark in state.traces)
+        listings.update(mark.trace_id for own in self._overtaken.values() for mark in own.session.traces)
         return {
             session_id
             for session_id, marks in self._marks.items()
@@ -119,7 +134,7 @@ class Reviser:
     def _is_emptied(self, state: SessionState) -> bool:
         if state.session_id in self._found.sessions:
             return False
-        if state.session_id in self._found.erased_sessions:
+        if state.session_id in self._found.erased_sessions or state.session_id in self._overtaken:
             return True
         if state.traces:  # where they have all expired, its rows stay as they are
             return any(mark.trace_id in self._found.traces for mark in state.traces)

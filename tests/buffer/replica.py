@@ -1,0 +1,64 @@
+"""A session buffer on a real store, with a clock that the test moves."""
+
+from otelmetrics.config.limits import LimitSettings
+from otelmetrics.config.metrics import MetricSettings
+from otelmetrics.metrics import Scorer
+from otelmetrics.model.span import encode_part
+from otelmetrics.sessions.buffer import SessionBuffer
+from otelmetrics.store.archive import StoreArchive
+from otelmetrics.store.rows import RowFilter, read_rows
+from otelmetrics.store.sweep import unsettled_traces
+from tests.spans import EPOCH, parts_of
+
+IDLE = 15
+NOON = EPOCH + 3600 * 10**9
+
+
+class Replica:
+    def __init__(self, database, *, messages=None, wall=NOON, metrics=None, **limits):
+        self.database = database
+        self.archive = StoreArchive(database)
+        self.messages = [] if messages is None else messages  # what Kafka would get
+        self.now = 0
+        score = Scorer(MetricSettings(**metrics or {})).score
+        self.buffer = SessionBuffer(
+            self.archive, score, idle=IDLE, limits=LimitSettings(**limits), wall_clock=lambda: wall
+        )
+
+    def store(self, *items):
+        self.buffer.add([encode_part(part) for part in parts_of(*items)], self.now)
+
+    def send(self, *items):
+        self.store(*items)
+        self.tick()
+
+    def tick(self, seconds=1, close_all=False):
+        self.now += seconds
+        while revision := self.buffer.refresh(self.now, close_all=close_all):
+            self.write(revision)
+
+    def flush(self):
+        self.tick(close_all=True)
+
+    def sweep(self):
+        trace_ids, _ = unsettled_traces(self.database, 0)
+        self.buffer.revisit(trace_ids, self.now)
+        self.flush()
+        return trace_ids
+
+    def write(self, revision):
+        self.messages += revision.retractions() + revision.rows(final=True) + revision.rows(final=False)
+        self.archive.write(revision)
+
+    def rows(self, **filters):
+        return {row.identity: row for row in read_rows(self.database, RowFilter(**filters))}
+
+    def sessions(self, metric="span_count"):
+        return {row.session_id: row for row in self.rows(level="session", metric=metric).values()}
+
+    def values(self, metric="span_count"):
+        return {session_id: row.value for session_id, row in self.sessions(metric).items()}
+
+    def published(self):
+        latest = {row.identity: row for row in sorted(self.messages, key=lambda row: row.revision)}
+        return {identity: row for identity, row in latest.items() if row.status != "retracted"}

@@ -1,0 +1,136 @@
+import pytest
+
+from tests.buffer.replica import IDLE, NOON, Replica
+from tests.spans import agent, chat, request, span, tool
+
+
+def closed_by(database):
+    return dict(database.column("SELECT [session_id, closed_by] FROM sessions"))
+
+
+def test_rows_are_provisional_until_the_session_has_been_idle(database):
+    replica = Replica(database)
+    replica.send(chat(1, session="s"))
+    assert {(row.level, row.final) for row in replica.rows().values()} == {("span", False), ("session", False)}
+
+    replica.tick(IDLE - 2)
+    replica.send(tool(2, session="s"))
+    replica.tick(IDLE - 2)
+    assert not replica.sessions()["s"].final
+
+    replica.tick(2)
+    assert {row.final for row in replica.rows().values()} == {True}
+    assert closed_by(database) == {"s": "idle"}
+
+
+def test_a_session_waits_longer_for_a_missing_parent_but_not_for_ever(database):
+    replica = Replica(database)
+    replica.send(chat(2, parent=1, session="slow"), chat(2, parent=1, trace=2, session="rootless"))
+    replica.tick(240)
+    assert closed_by(database) == {"slow": "", "rootless": ""}
+    replica.send(agent(1, session="slow"))
+    replica.tick(100)
+    assert closed_by(database) == {"slow": "idle", "rootless": "idle"}
+
+
+def test_windows_ignore_the_senders_clock(database):
+    replica = Replica(database)
+    replica.send(chat(1, session="future", start=9e9 - 2e9), chat(1, trace=2, session="past", start=-1.7e9))
+    replica.tick(IDLE)
+    assert closed_by(database) == {"future": "idle", "past": "idle"}
+    assert replica.sessions()["future"].time.timestamp() * 1e9 == NOON
+
+
+def test_a_session_that_never_rests_is_closed_by_age(database):
+    replica = Replica(database, session_age=20)
+    for number in (1, 2, 3):
+        replica.store(tool(number, session="s"))
+        replica.tick(10)
+    assert closed_by(database) == {"s": "age"}
+
+
+def test_a_resumed_session_gets_a_revision_that_covers_all_of_it_whatever_the_clock_says(database):
+    first = Replica(database)
+    first.send(chat(1, session="s", user="Hello"))
+    first.flush()
+    before = first.sessions()["s"]
+
+    week_later = Replica(database, wall=NOON - 1800 * 10**9)
+    week_later.send(chat(2, trace=2, session="s", user="Again", answer="Done"))
+    assert week_later.values("input_tokens") == {"s": 200}
+    assert week_later.sessions()["s"].revision > before.revision
+    assert database.column("SELECT [input, output] FROM sessions") == [["Hello", "Done"]]
+
+
+def test_spans_that_came_before_their_session_id_leave_no_ghost(database):
+    replica = Replica(database)
+    replica.send(chat(2, parent=1))
+    replica.flush()
+    ghost = f"{1:032x}"
+    assert replica.values() == {ghost: 1}
+
+    replica.send(agent(1, session="s"))
+    assert replica.values() == {"s": 2}
+    assert {row.session_id for row in replica.rows().values()} == {"s"}
+    assert {row.session_id for row in replica.messages if row.status == "retracted"} == {ghost}
+
+
+def test_a_repeated_request_changes_nothing_after_the_window_has_closed(database):
+    replica = Replica(database)
+    replica.send(chat(1, session="s"))
+    replica.flush()
+    before = replica.rows()
+    replica.send(chat(1, session="s"))
+    assert replica.rows() == before
+
+
+def test_plain_traces_make_no_session_and_are_not_held(database):
+    replica = Replica(database)
+    replica.send(span(1))
+    assert replica.buffer.size == 0
+    replica.send(span(1, trace=2, session="browser"))
+    assert replica.rows() == {}
+
+
+@pytest.mark.parametrize("limit", [{"open_sessions": 3}, {"buffer_bytes": 50_000}])
+def test_past_a_bound_sessions_are_evicted_to_the_store_and_lose_nothing(database, limit):
+    replica = Replica(database, **limit)
+    for turn in (1, 2):
+        replica.send(*(chat(turn, trace=10 * turn + n, session=f"s{n}") for n in range(10)))
+        assert 0 < replica.buffer.open_sessions < 10
+        assert replica.buffer.open_sessions <= limit.get("open_sessions", 10)
+        assert replica.buffer.size <= limit.get("buffer_bytes", 1e9)
+    assert replica.values() == {f"s{n}": 2 for n in range(10)}
+    assert "evicted" in closed_by(database).values()
+
+
+def test_a_capped_session_keeps_its_first_spans_however_late_they_come(database):
+    replica = Replica(database, session_spans=2)
+    replica.send(tool(3, "third", trace=3, session="s"), tool(2, "second", trace=2, session="s"))
+    replica.send(tool(1, "first", trace=1, session="s"))
+    assert database.column("SELECT (path, partial) FROM sessions") == [[["first", "second"], "capped"]]
+    assert sorted(database.column("SELECT name FROM spans")) == ["first", "second"]
+    assert replica.published() == replica.rows()
+
+
+def test_a_long_session_is_computed_a_bounded_number_of_times(database):
+    replica, sizes = Replica(database), []
+    for start in range(1, 3001, 100):
+        replica.store(request(*(tool(n, trace=n, session="s") for n in range(start, start + 100))))
+        replica.now += 0.01
+        while revision := replica.buffer.refresh(replica.now):
+            replica.archive.write(revision)
+            sizes += [record.values["span_count"] for record in revision.sessions]
+    assert sum(sizes) < 6 * 3000
+    replica.tick(IDLE)
+    assert replica.values() == {"s": 3000}
+
+
+def test_a_session_that_cannot_be_resolved_gets_an_error_row_and_stops_no_other(database, monkeypatch):
+    from otelmetrics.sessions import tabulate
+
+    build = tabulate.build_session
+    monkeypatch.setattr(tabulate, "build_session", lambda id, *a, **k: 1 / 0 if id == "bad" else build(id, *a, **k))
+    replica = Replica(database)
+    replica.send(chat(1, session="bad"), chat(1, trace=2, session="good"))
+    assert {id: row.status for id, row in replica.sessions().items()} == {"bad": "error", "good": "ok"}
