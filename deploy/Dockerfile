@@ -1,0 +1,27 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t otelmetrics .
+FROM python:3.11-slim AS base
+
+FROM base AS build
+RUN python -m venv /opt/otelmetrics
+WORKDIR /src
+COPY . .
+RUN --mount=type=cache,target=/root/.cache/pip \
+    /opt/otelmetrics/bin/pip install --compile --constraint constraints.txt .
+
+FROM base
+# The base image has no bytecode for the standard library, and a read-only container would compile it at every start.
+RUN python -m compileall -q /usr/local/lib/python3.11 \
+    && groupadd --gid 10001 otelmetrics \
+    && useradd --uid 10001 --gid 10001 --no-create-home --home-dir /tmp otelmetrics \
+    && install -d -o 10001 -g 10001 /var/lib/otelmetrics
+COPY --from=build /opt/otelmetrics /opt/otelmetrics
+ENV PATH=/opt/otelmetrics/bin:$PATH
+ENV OTELMETRICS_GRPC=0.0.0.0:4317
+ENV OTELMETRICS_HTTP=0.0.0.0:4318
+ENV OTELMETRICS_API=0.0.0.0:4319
+ENV OTELMETRICS_DATA_DIR=/var/lib/otelmetrics
+USER 10001:10001
+WORKDIR /tmp
+EXPOSE 4317 4318 4319
+ENTRYPOINT ["otelmetrics"]
+CMD ["serve"]
