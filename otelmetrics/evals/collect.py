@@ -3,35 +3,54 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from statistics import fmean
-from typing import Literal
 
 from otelmetrics.config.settings import Settings
 from otelmetrics.evals.measures import LATENCY
 from otelmetrics.evals.run import Case, Failure, Run
+from otelmetrics.metrics import Unknown
+from otelmetrics.metrics.population import POPULATION
 from otelmetrics.model.errors import UserError
 from otelmetrics.model.records import SessionRecord, SpanRecord, decode_results
 from otelmetrics.model.row import Result, Row
+from otelmetrics.population.measures import drift_result, measure, measure_drift
 from otelmetrics.store.archive import StoreArchive
 from otelmetrics.store.database import Database
-from otelmetrics.store.eval_runs import Selection, selected_sessions
+from otelmetrics.store.eval_runs import CHOSEN, Selection, as_population, selected_sessions, successes
 
 MAX_SESSIONS = 50_000
 _BATCH = 500
 _MAX_FAILURES = 20
 # With no such calls there is nothing to measure, which is not the same as not knowing.
 _NEEDS_TOOL_CALLS = ("tool_error_rate", "tool_correctness", "tool_error", "tool_utilization_accuracy")
+_MADE_OF = {
+    "cost_usd_mean": "cost_usd",
+    "tool_error_rate": "tool_errors",
+    "retry_explosion_rate": "retry_explosion",
+    "token_budget_pressure": "token_budget_pressure",
+    **dict.fromkeys(("latency_p50_ms", "latency_p95_ms", "latency_p99_ms"), LATENCY),
+}
 
 
-def collect_run(
-    database: Database,
-    settings: Settings,
-    wanted: Selection,
-    *,
-    name: str = "",
-    source: Literal["files", "store", "suite"] = "store",
-) -> Run:
-    run = Run(name=name, source=source)
-    fill_run(run, database, settings, select(database, wanted, MAX_SESSIONS))
+def collect_run(database: Database, settings: Settings, wanted: Selection, run: Run) -> Run:
+    """Gives the run its cases and its values."""
+    session_ids = select(database, wanted, MAX_SESSIONS)
+    outcomes = successes(database, session_ids, settings.population.outcome_evaluation)
+    still_open = 0
+    for start in range(0, len(session_ids), _BATCH):
+        for record, case in _read(StoreArchive(database), session_ids[start : start + _BATCH]):
+            if case.session_id in outcomes:
+                case.values["success"] = outcomes[case.session_id]
+            elif outcomes:
+                case.unknown["success"] = "it has no outcome"
+            run.cases.append(case)
+            still_open += not record.final
+    if still_open:
+        run.notes.append(
+            f"{still_open:,} of the sessions were open: they may change, and no population metric has them."
+        )
+    summarise(run)
+    if run.cases:
+        _add_population(run, database, settings, wanted)
     return run
 
 
@@ -42,17 +61,6 @@ def select(database: Database, wanted: Selection, limit: int) -> list[str]:
     return session_ids
 
 
-def fill_run(run: Run, database: Database, settings: Settings, session_ids: list[str]) -> None:
-    still_open = 0
-    for start in range(0, len(session_ids), _BATCH):
-        for record, case in _read(StoreArchive(database), session_ids[start : start + _BATCH]):
-            run.cases.append(case)
-            still_open += not record.final
-    if still_open:
-        run.notes.append(f"{still_open:,} of the sessions were still open, so their values may yet change.")
-    summarise(run)
-
-
 def summarise(run: Run) -> None:
     readings: defaultdict[str, list[float]] = defaultdict(list)
     for case in run.cases:
@@ -60,6 +68,25 @@ def summarise(run: Run) -> None:
             readings[metric] += case.readings(metric) or ()
     run.sessions = len(run.cases)
     run.means = {metric: fmean(values) for metric, values in sorted(readings.items()) if values}
+
+
+def _add_population(run: Run, database: Database, settings: Settings, wanted: Selection) -> None:
+    population = as_population(database, wanted)
+    subjects = [each for each in population.subjects(settings.population.max_subjects) if each.part == CHOSEN]
+    if len(subjects) != 1 or not (measured := measure(population, subjects, settings.population)):
+        why = "the run covers several services: choose one" if subjects else "no session has closed"
+        run.unknown = dict.fromkeys(POPULATION.keys() - run.means.keys(), why)
+        return
+    drift = measure_drift(population, subjects, settings.population).get(subjects[0].key)
+    for name, result in (measured[0].results | {"drift": drift_result(drift)}).items():
+        source = _MADE_OF.get(name)
+        if isinstance(result, Unknown):
+            run.unknown[name] = result.reason
+        elif source and (gaps := sum(case.readings(source) is None for case in run.cases)):
+            run.unknown[name] = f"{gaps:,} of the sessions have no {source}"
+        else:
+            run.values[name] = float(result.value)
+    run.pass_hat_k = measured[0].details("pass_hat_k").get("by_k", [])
 
 
 def _read(archive: StoreArchive, session_ids: list[str]) -> Iterator[tuple[SessionRecord, Case]]:

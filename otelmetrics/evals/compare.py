@@ -54,6 +54,7 @@ class Comparison(Struct, kw_only=True):
     verdict: Verdict
     reasons: list[str]
     metrics: list[MetricChange]
+    values: dict[str, tuple[float, float]]  # of each run as a whole, so there is nothing to test
     regressed: list[CaseChange]
     improved: list[CaseChange]
     new: list[CaseChange]
@@ -108,6 +109,9 @@ def compare(
         verdict=verdict,
         reasons=[f"{c.metric} {c.verdict} from {c.baseline:.4g} to {c.candidate:.4g}" for c in found] + doubts,
         metrics=changes,
+        values={
+            name: (value, candidate.values[name]) for name, value in baseline.values.items() if name in candidate.values
+        },
         regressed=regressed,
         improved=improved,
         new=[_listed(cases[0]) for name, cases in new.items() if name not in old],

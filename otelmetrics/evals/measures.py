@@ -20,7 +20,7 @@ class Measure:
 _OF_RUNS = {
     LATENCY: Measure("ms", "lower"),  # of each turn
     "score": Measure("score", "higher"),
-    "passed": Measure("flag", "higher"),
+    "success": Measure("flag", "higher"),  # a session's outcome, or whether a suite's case passed
     "suite_reliability": Measure("score", "higher"),
     "suite_correctness": Measure("score", "higher"),
     "suite_structure": Measure("score", "higher"),

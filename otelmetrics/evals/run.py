@@ -78,6 +78,7 @@ class RunSummary(Struct, kw_only=True, tag_field="format", tag="otelmetrics.run.
     means: dict[str, float] = {}  # over the cases that have a value
     values: dict[str, float] = {}  # of the run as a whole
     unknown: dict[str, str] = {}  # why such a value is missing
+    pass_hat_k: list[float] = []  # for k = 1, 2, ...
     grade: str = ""
     checks: list[Check] = []
     passed: bool | None = None  # None where nothing was required of it
