@@ -12,7 +12,7 @@ from otelmetrics.config.judge import Caps
 from otelmetrics.judges.errors import JudgeError, OverBudget
 from otelmetrics.model.errors import StoreError
 from otelmetrics.store.database import Database
-from otelmetrics.store.spend import Spend, record_spend, spent_on
+from otelmetrics.store.judge_spend import Spend, record_spend, spent_on
 
 TRUSTED_SECONDS = 5.0  # so that a spent budget costs the store one query, not one for each refusal
 
@@ -35,15 +35,23 @@ class Budget:
         self._caps = caps
         self._changed = threading.Condition()
         self._in_flight = 0
+        self._closed = False
+
+    def close(self) -> None:
+        """No attempt starts after this, and those in flight stay at their worst case."""
+        with self._changed:
+            self._closed = True
 
     @contextmanager
     def reserve(self, worst: Spend) -> Iterator[Reservation]:
         held = Reservation(worst, worst)
         with self._changed:
-            while cap := self._take(held):
+            while not self._closed and (cap := self._take(held)):
                 if not self._in_flight:
                     raise OverBudget(f"the judge's budget is spent (judge.{self._setting}.{cap})")
                 self._changed.wait()  # what is in flight mostly settles for less
+            if self._closed:
+                raise JudgeError("the judge has stopped")
             self._in_flight += 1
         try:
             yield held
@@ -51,7 +59,8 @@ class Budget:
             with self._changed:
                 self._in_flight -= 1
                 self._changed.notify_all()
-                self._settle(held)
+                if not self._closed:
+                    self._settle(held)
 
     def _take(self, held: Reservation) -> str:
         """Returns the cap that stands in the way, if any."""

@@ -47,7 +47,7 @@ class Completion(Struct):
             raise BadReply("the judge's reply was cut off at judge.max_output_tokens")
         if not self.choices or not (content := self.choices[0].message.content):
             raise BadReply("the judge's reply was empty")
-        return content
+        return content.encode(errors="replace").decode()  # JSON can spell half a character
 
 
 def call(endpoint: Endpoint, request: dict[str, Any], timeout: float) -> Completion:

@@ -19,7 +19,7 @@ from otelmetrics.judges.replies import Reply, instructions, parse
 from otelmetrics.metrics.pricing import Pricing
 from otelmetrics.model.span import Usage
 from otelmetrics.store.database import Database
-from otelmetrics.store.spend import Spend
+from otelmetrics.store.judge_spend import Spend
 
 T = TypeVar("T")
 

@@ -28,7 +28,7 @@ class MockModel:
     chance: random.Random = field(default_factory=lambda: random.Random(0))
 
     def app(self) -> Starlette:
-        return Starlette(routes=[Route("/{base:path}chat/completions", self.respond, methods=["POST"])])
+        return Starlette(routes=[Route("/{path:path}", self.respond, methods=["POST"])])
 
     async def respond(self, request: Request) -> Response:
         try:

@@ -30,3 +30,9 @@ def judged_metrics(settings: JudgeSettings) -> list[Metric]:
     """Those that the settings ask for."""
     names = rubrics(settings) if settings.metrics is None else dict.fromkeys(settings.metrics)
     return [find_metric(name, settings) for name in names]
+
+
+def added_metrics(settings: JudgeSettings) -> list[Metric]:
+    """What the settings add to the catalog: the user's own rubrics, and the adapters' metrics that they name."""
+    names = [*(own.name for own in settings.rubrics), *(name for name in settings.metrics or () if "." in name)]
+    return [find_metric(name, settings) for name in dict.fromkeys(names)]

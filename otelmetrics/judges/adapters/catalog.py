@@ -1,12 +1,45 @@
 """The libraries' metrics that can be asked for. Listing them imports no library."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from otelmetrics.metrics.registry import Better, Metric
 
 
+class Library(NamedTuple):
+    modules: tuple[str, ...]
+    switches: dict[str, str]  # variables that keep it from reporting, phoning home, and reading or leaving files
+
+
+LIBRARIES = {
+    "deepeval": Library(
+        ("deepeval",),
+        {
+            "DEEPEVAL_TELEMETRY_OPT_OUT": "1",
+            "DEEPEVAL_UPDATE_WARNING_OPT_IN": "0",
+            "DEEPEVAL_DISABLE_DOTENV": "1",
+            "DEEPEVAL_DISABLE_LEGACY_KEYFILE": "1",
+            "DEEPEVAL_FILE_SYSTEM": "READ_ONLY",
+            "DEEPEVAL_EVAL_MODE": "llm",  # any other sends the text to a model that is not our judge
+        },
+    ),
+    "opik": Library(
+        ("opik", "vaderSentiment"),
+        {
+            "OPIK_TRACK_DISABLE": "true",
+            "OPIK_SENTRY_ENABLE": "false",
+            "OPIK_ANALYTICS_ENABLE": "false",
+            "OPIK_ENABLE_LITELLM_MODELS_MONITORING": "false",
+            # It may import litellm before our judge has.
+            "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+            "LITELLM_MODE": "PRODUCTION",
+        },
+    ),
+    "ragas": Library(("ragas",), {"RAGAS_DO_NOT_TRACK": "true"}),
+}
+
+
 def _metric(name: str, level: Literal["span", "session"], better: Better, description: str) -> tuple[str, Metric]:
-    return name, Metric(name, level, "ratio", description, better)
+    return name, Metric(name, level, "score", description, better)
 
 
 ADAPTED = dict(

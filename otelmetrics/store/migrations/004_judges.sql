@@ -19,3 +19,6 @@ CREATE TABLE IF NOT EXISTS judged_sessions $on_cluster (
     stored DateTime('UTC') DEFAULT now()
 ) ENGINE = $engine(revision) ORDER BY session_id
 COMMENT 'otelmetrics';
+
+-- A session that is judged again looks up its earlier scores.
+ALTER TABLE scheduled_rows $on_cluster ADD INDEX IF NOT EXISTS by_session session_id TYPE bloom_filter GRANULARITY 1;

@@ -1,0 +1,1 @@
+from tests.llm import llm  # noqa: F401
