@@ -1,6 +1,6 @@
 """Two metrics of your own. Name this file under `metrics.plugins`, or install this folder with pip."""
 
-from otelmetrics.metrics import Unknown, Value, metric
+from otelmetrics import Unknown, Value, metric
 
 
 @metric("apologised", unit="flag", better="lower", description="1 if the last answer says sorry.")

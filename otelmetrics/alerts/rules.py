@@ -151,6 +151,9 @@ def _cause(row: Row, trace_ids: tuple[str, ...]) -> tuple[str, str]:
 
 def _message(watch: Watch, row: Row) -> str:
     notes = [f"{key} {quoted(row.details[key])}" for key in _EVIDENCE if key in row.details]
+    if row.metric == "drift":
+        changes = row.details.get("changes", ())
+        notes += (f"{each['metric']} from {each['before']:.3g} to {each['after']:.3g}" for each in changes)
     notes += (quoted(text) for text in (row.label, row.reason) if text)
     bound = f"{watch.bound.replace('_', ' ')} {watch.threshold:.10g}"
     return ", ".join([f"{row.metric} is {round(row.value or 0, 6):.10g} (rule: {bound})", *notes])

@@ -7,10 +7,12 @@ FIELDS = ("name", "level", "per_agent", "unit", "better", "description")
 
 
 def metrics(output: OutputFormat = Format.table, config: Config = None) -> None:
-    """List the metrics, with those of your plugins."""
+    """List the metrics, with those of your plugins and rubrics."""
+    from otelmetrics.judges.rubrics import added_metrics
     from otelmetrics.metrics import Scorer
 
-    known = Scorer(settings_from(config).metrics).metrics
+    settings = settings_from(config)
+    known = Scorer(settings.metrics).metrics + added_metrics(settings.judge)
     known.sort(key=lambda metric: ("span", "session", "population").index(metric.level))
     rows = [[getattr(metric, field) for field in FIELDS] for metric in known]
     if output is Format.jsonl:

@@ -1,1 +1,1 @@
-"""The Python API."""
+"""The Python API. Only the names that `otelmetrics` exports are public."""

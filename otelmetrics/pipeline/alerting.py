@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from datetime import UTC, datetime
@@ -52,6 +53,7 @@ class Alerting:
             self._outboxes.append(Outbox(f"{sender} webhook", database, self._post, alerts_a_receipt=1, leads=leads))
         self._ledger = Ledger(database, [outbox.name for outbox in self._outboxes], settings.alerts.repeat_hours)
         self._recording = asyncio.Lock()
+        self._budget_checked = 0.0
 
     async def see_revision(self, revision: Revision) -> None:
         with _contained("Alert rules"):
@@ -76,6 +78,7 @@ class Alerting:
             if self._webhook:
                 stack.push_async_callback(self._webhook.close)
             async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._watch_budget())
                 for outbox in self._outboxes:
                     tasks.create_task(outbox.run())
 
@@ -85,7 +88,17 @@ class Alerting:
                 for outbox in self._outboxes:
                     await outbox.idle.wait()
 
+    async def _watch_budget(self) -> None:
+        """Population rows prompt a check too, so that a flush includes one. But there may be none to prompt it."""
+        interval = self._stages.settings.schedule_interval
+        while True:
+            await asyncio.sleep(interval)
+            if time.monotonic() - self._budget_checked >= interval:
+                with _contained("The budget check"):
+                    await self._check_budget()
+
     async def _check_budget(self) -> None:
+        self._budget_checked = time.monotonic()
         if self._settings.daily_budget_usd and self._stages.leads():
             candidates = budget_candidates(self._stages.database, self._settings, datetime.now(UTC))
             await self._raise(await asyncio.to_thread(list, candidates))
@@ -112,8 +125,8 @@ class Alerting:
 
 @contextmanager
 def _contained(work: str) -> Iterator[None]:
-    """The rows must be written whatever happens here."""
+    """The stream must go on whatever happens here."""
     try:
         yield
     except Exception:
-        log.exception("%s failed on one batch of rows", work)
+        log.exception("%s failed", work)

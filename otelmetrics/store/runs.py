@@ -14,8 +14,9 @@ from otelmetrics.store.outcomes import JOIN_OUTCOMES
 T = TypeVar("T")
 
 # Past these sizes ClickHouse works on disk, so a million distinct paths cost time and not memory.
+# Compiling these queries to machine code costs more than it saves.
 BOUNDED = """SETTINGS max_bytes_before_external_group_by = 200000000, max_bytes_before_external_sort = 200000000,
-    max_threads = 4, max_block_size = 8192"""
+    max_threads = 2, max_block_size = 8192, compile_expressions = 0, compile_aggregate_expressions = 0"""
 HAS_PATH = "mapContains(own_values, 'tool_calls')"  # without tool spans a path is unknown, not empty
 PATH_KEY = "cityHash64(own_path)"
 INPUT_KEY = "if(test_case != '', cityHash64(test_case), cityHash64(input_hash, 1))"

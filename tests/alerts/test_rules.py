@@ -9,6 +9,7 @@ from otelmetrics.model.row import Row
 from otelmetrics.pipeline.batch import delete
 from otelmetrics.store.alerts import page_alerts
 from tests.alerts.rig import failures
+from tests.kafka import eventually
 from tests.spans import EPOCH, agent, chat, request, span, tool
 
 
@@ -86,11 +87,13 @@ async def test_a_lower_bound_waits_for_the_close_and_unknown_never_fires(rig):
 async def test_a_population_rule_rests_after_it_fires_and_says_when_data_is_lacking(rig, caplog):
     caplog.set_level("INFO")
     thin = population(value=None, status="unknown", reason="too few sessions", service="new")
-    rows = [population(service="shop"), population(service="shop", agent="a"), thin]
+    details = {"changes": [{"metric": "tool_error_rate", "before": 0.05, "after": 0.15}]}
+    rows = [population(service="shop", details=details), population(service="shop", agent="a"), thin]
     for process in (rig(), rig()):
         await process.publisher.rows(rows)
         await process.publisher.rows(rows)
     assert [(alert.service, alert.agent) for alert in process.alerts()] == [("shop", "")]
+    assert process.alerts()[0].message.endswith(", tool_error_rate from 0.05 to 0.15")
     assert caplog.text.count("Rule drift has no value for 'new': 'too few sessions'") == 2
     await rig(rules={"drift": {"agent": "*"}}).publisher.rows(rows)
     assert [alert.agent for alert in process.alerts()] == ["a", ""]
@@ -111,6 +114,13 @@ async def test_the_budget_warns_and_then_fires_on_the_leader_alone(rig):
     assert await spend(3, 0.0) == [("budget_warning", 7.5)]
     assert await spend(4, 1.0) == [("budget_warning", 7.5)]
     assert await spend(5, 1.5) == [("budget_exceeded", 10), ("budget_warning", 7.5)]
+
+
+async def test_the_budget_is_checked_while_the_only_session_is_open(rig):
+    async with rig(daily_budget_usd=1e-6, budget_warning=1).running() as one:
+        await one.send(chat(1, start=time.time() - EPOCH / 1e9))
+        await eventually(one.alerts)
+    assert [alert.rule for alert in one.alerts()] == ["budget_exceeded"]
 
 
 async def test_pages_and_deletion(rig, database):

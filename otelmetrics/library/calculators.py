@@ -1,0 +1,74 @@
+"""The reliability metrics on plain Python values. None means that the values cannot tell."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from otelmetrics.dialects.derived import Deriver
+from otelmetrics.dialects.tools import set_arguments
+from otelmetrics.library.text import recorded
+from otelmetrics.metrics.retries import longest_streak
+from otelmetrics.metrics.spend import pressure
+from otelmetrics.model.errors import UserError
+from otelmetrics.model.span import Event, Message, Span
+from otelmetrics.population import calculators
+
+
+def path_entropy(paths: Iterable[Sequence[str]]) -> float | None:
+    """0 when every run calls the same tools in the same order, and 1 when no two do. It needs two runs."""
+    return calculators.path_entropy(calculators.spectrum(map(_names, paths)))
+
+
+def tool_variance(paths: Iterable[Sequence[str]], *, expected: Iterable[str] | None = None) -> float | None:
+    """The share of runs that use a tool outside the expected ones: by default, those of the first ten runs."""
+    runs = list(map(_names, paths))
+    usual = set().union(*runs[: calculators.BASELINE_SESSIONS]) if expected is None else set(_names(expected))
+    return calculators.ratio(sum(not usual.issuperset(path) for path in runs), len(runs))
+
+
+def retry_explosion(calls: Iterable[tuple[str, object, bool]], *, threshold: int = 3) -> bool | None:
+    """Whether a tool failed with equal arguments more than `threshold` times in a row.
+
+    `calls` are one run's (tool, arguments, failed). Arguments of None were not recorded.
+    """
+    if threshold < 1:
+        raise UserError("threshold must be at least 1")
+    streak = longest_streak(((tool, _arguments_hash(given), failed) for tool, given, failed in calls), threshold)
+    if streak.first_over is not None:
+        return True
+    return False if streak.certain else None
+
+
+def branch_instability(runs: Iterable[tuple[object, Sequence[str]]]) -> float | None:
+    """Over (input, path): among the inputs seen at least twice, the share that took more than one path.
+
+    Letter case and spacing do not make an input different. One that is None or empty was not recorded.
+    """
+    deriver = Deriver(None)
+    paths = defaultdict(list)
+    for given, path in runs:
+        if given is not None and (text := recorded(given)):
+            deriver.derive(said := Event(input=(Message("user", text),)))
+            paths[said.input_hash].append(_names(path))
+    repeated = [taken for taken in paths.values() if len(taken) > 1]
+    return calculators.ratio(sum(len(set(taken)) > 1 for taken in repeated), len(repeated))
+
+
+def token_budget_pressure(calls: Iterable[tuple[int, int]], *, context_window: int | None = None) -> float | None:
+    """Over one run's (input tokens, output tokens): the fullest call's share of the window, by default 128,000."""
+    counts = list(calls)
+    if any(min(call) < 0 for call in counts) or (context_window is not None and context_window < 1):
+        raise UserError("token counts cannot be negative, and context_window must be at least 1")
+    return max((pressure(sent + received, context_window) for sent, received in counts), default=None)
+
+
+def _names(tools: Iterable[str]) -> tuple[str, ...]:
+    if isinstance(tools, str):
+        raise UserError(f"expected a list of tool names, not the string {tools[:50]!r}")
+    return tuple(tools)
+
+
+def _arguments_hash(arguments: object) -> str:
+    span = Span("", "")
+    if arguments is not None and (text := recorded(arguments)):
+        set_arguments(span, text)
+    return span.arguments_hash

@@ -1,0 +1,10 @@
+import json
+
+
+def recorded(value: object) -> str:
+    """Recording a value must never fail the app that holds it."""
+    try:
+        text = value if isinstance(value, str) else json.dumps(value, default=repr, sort_keys=True, ensure_ascii=False)
+    except (TypeError, ValueError):
+        text = repr(value)
+    return text.encode(errors="replace").decode()

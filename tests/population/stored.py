@@ -1,0 +1,37 @@
+"""Session records made directly, for tests that need many."""
+
+from datetime import timedelta
+
+from otelmetrics.config.settings import Settings
+from otelmetrics.model.records import AgentRecord, SessionRecord, to_datetime
+from otelmetrics.pipeline.population import population_rows
+
+START = 1_750_000_000 * 10**9
+HOUR = 3600 * 10**9
+
+
+def at(hours):
+    return to_datetime(START) + timedelta(hours=hours)
+
+
+def run(name, path=(), *, hours=0.0, agents=None, latencies=(100.0,), values=None, **fields):
+    """`agents` has each agent's path. A value of None is unknown."""
+    end = START + round(hours * HOUR)
+
+    def own(path):
+        known = {"tool_calls": len(path), "tool_errors": 0, "retry_explosion": 0} | (values or {})
+        measured = {metric: value for metric, value in known.items() if value is not None}
+        return {"values": measured, "path": list(path), "moves": list(path), "latencies": list(latencies)}
+
+    shares = [AgentRecord(agent, "[]", **own(its)) for agent, its in (agents or {}).items()]
+    defaults = {"service": "shop", "live": True, "final": True, "revision": 1, "start": end, "end": end}
+    return SessionRecord(str(name), agents=shares, **own(path), **(defaults | fields))
+
+
+def measured(database, runs=(), until=None, **settings):
+    """The population rows by service, agent and metric."""
+    database.insert("session_rows", list(runs))
+    found = {}
+    for row in population_rows(database, Settings(population=settings), until):
+        found.setdefault((row.service, row.agent), {})[row.metric] = row
+    return found

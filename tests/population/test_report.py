@@ -1,0 +1,154 @@
+import random
+
+import msgspec
+import pytest
+from google.protobuf.json_format import MessageToJson
+from typer.testing import CliRunner
+
+from otelmetrics.cli import app
+from otelmetrics.config.settings import Settings
+from otelmetrics.model.errors import UserError
+from otelmetrics.pipeline.batch import scratch_analysis
+from otelmetrics.population.layout import markdown
+from otelmetrics.population.report import Report, build_report
+from otelmetrics.store.outcomes import Outcome, write_outcomes
+from tests.population.stored import at, run
+from tests.server import Server
+from tests.spans import agent, chat, parts_of, request, span, tool
+
+HOSTILE = "<img src=x>|[a](http://b)\n\x1b[31m"
+PRICES = {"prices": {"small": {"input": 1000, "output": 0}}}  # a call of 100 tokens costs $0.10
+
+
+def traffic():
+    """Release 2 brings a retry storm to every other session. The last session also has a new tool and model."""
+    for n in range(80):
+        where = {"trace": n + 1, "session": f"s{n:02}"}
+        spans = [agent(1, "clerk", start=n * 100, end=n * 100 + 50, **where)]
+        stormy = n >= 40 and n % 2
+        for step in range(5 if stormy else 1):
+            start, result = n * 100 + 2 * step + 1, {"error": "busy"} if stormy else {"result": "ok"}
+            spans.append(chat(10 + step, (100, 0), model="small", user="refund", parent=1, start=start, **where))
+            spans.append(tool(20 + step, "pay", arguments="{}", parent=1, start=start + 1, **result, **where))
+        if n == 79:
+            spans.append(tool(30, HOSTILE, parent=1, start=n * 100 + 30, **where))
+            spans.append(chat(31, (127_000, 0), model="homemade", parent=1, start=n * 100 + 31, **where))
+        yield request(*spans, resource={"service.version": "2" if n >= 40 else "1"})
+
+
+@pytest.fixture(scope="module")
+def report(embedded_engine):
+    settings = Settings(metrics=PRICES)
+    with scratch_analysis(settings, parts_of(*traffic())) as database:
+        return build_report(database, settings)
+
+
+def test_the_release_that_brought_a_retry_storm_is_named(report):
+    (shop,) = report.services
+    assert [(each.name, each.metrics["retry_explosion_rate"]) for each in shop.releases] == [("1", 0), ("2", 0.5)]
+    assert shop.releases[0].changes is None
+    texts = " ".join(each.text for each in shop.recommendations)
+    assert "From release 1 to 2, retry_explosion_rate went from 0.0% to 50.0%" in texts
+    assert "In 20 sessions (only of release 2), pay failed more than 3 times in a row" in texts
+    assert "pay failed in 100 of 160 calls (62.5%), in 20 sessions" in texts
+    assert (shop.trend.direction, shop.dominant_penalty, shop.tier) == ("DEGRADING", "branch_instability", "VARIABLE")
+
+
+def test_recommendations_name_the_culprit_and_examples(report):
+    named = {each.metric: (each.subject, each.examples) for each in report.services[0].recommendations}
+    assert named["retry_explosion"] == named["repeated_calls"] == ("pay", ["s41", "s43", "s45"])
+    assert named["tool_variance"] == (HOSTILE, ["s79"])
+    assert named["token_budget_pressure"] == ("homemade", ["s79"])
+    assert named["branch_instability"] == ("", ["s00", "s41", "s79"])
+
+
+def test_the_cost_report_adds_up_and_leaves_the_unpriced_unknown(report):
+    cost = report.cost
+    assert (cost.total_usd, cost.wasted_usd, cost.priced_sessions) == (16, 8, 80)
+    assert [(line.name, line.sessions, line.cost_usd) for line in cost.by_model] == [
+        ("small", 80, 16),
+        ("homemade", 1, None),
+    ]
+    assert [(line.service, line.name, line.cost_usd) for line in cost.by_agent] == [("shop", "clerk", 16)]
+    assert sum(day.cost_usd for day in cost.by_day) == pytest.approx(16)
+    assert [each.session_id for each in cost.costliest] == [f"s{n}" for n in range(41, 61, 2)]
+
+
+def test_the_report_survives_json_and_span_text_stays_text_in_markdown(report):
+    assert msgspec.json.decode(msgspec.json.encode(report), type=Report) == report
+    text = markdown(report)
+    assert r"- \<img src=x\>\|\[a\](http\://b)  \[31m is not among" in text
+    assert "There is no price for homemade" in text
+
+
+def test_too_little_data_says_so(database):
+    empty = build_report(database, Settings())
+    assert (empty.services, empty.cost.total_usd) == ([], None)
+    assert "there is no score" in markdown(empty)
+    database.insert("session_rows", [run(n, "a") for n in range(4)])
+    few = build_report(database, Settings())
+    (shop,) = few.services
+    assert (shop.score, shop.badge, shop.releases) == (None, "⚪ NO SCORE", [])
+    assert {"reliability_score", "trend", "drift", "separations"} <= shop.unknown.keys()
+    assert "No score: it needs 5 sessions, and has 4" in markdown(few)
+
+
+def test_a_period_and_a_service_are_chosen_and_agents_ranked(database):
+    runs = [run(n, str(n), hours=n, agents={"erratic": [str(n)], "steady": "a"}) for n in range(20)]
+    database.insert(
+        "session_rows", [*runs, run("other", hours=8, service="bank"), run("z", hours=9, agents={"new": ""})]
+    )
+    (shop,) = build_report(database, Settings(), since=at(5), until=at(15), service="shop").services
+    assert (shop.sessions, shop.first, shop.last) == (11, at(5), at(14))
+    assert [each.name for each in shop.agents] == ["steady", "erratic", "new"]
+    assert "path_entropy" in {each.metric for each in shop.recommendations}
+    with pytest.raises(UserError, match="since must be before until"):
+        build_report(database, Settings(), since=at(2), until=at(1))
+
+
+def test_only_a_metric_with_evidence_is_said_to_separate(database):
+    rng = random.Random(4)
+    runs = [run(n, values={"telling": rng.gauss(n % 2 * 2, 1), "noise": rng.random()}) for n in range(200)]
+    database.insert("session_rows", runs)
+    write_outcomes(database, [Outcome(str(n), n % 2 == 0) for n in range(200)])
+    telling, noise = build_report(database, Settings()).services[0].separations
+    assert (telling.metric, telling.separates, noise.separates) == ("telling", True, False)
+    assert 0.8 < telling.low < 0.921 < telling.high  # the normal distribution function at the square root of 2
+    assert noise.low < 0.5 < noise.high
+
+
+def test_the_commands_read_files_and_outcomes(embedded_engine, tmp_path):
+    traces, outcomes = tmp_path / "traces.json", tmp_path / "outcomes.csv"
+    traces.write_text(MessageToJson(request(*(tool(1, HOSTILE, trace=n + 1, session=f"s{n}") for n in range(5)))))
+    outcomes.write_text("session_id,success\ns0,true\ns1,false\nelsewhere,true\n")
+
+    def invoke(command, *flags):
+        return CliRunner().invoke(
+            app, [command, str(traces), "--outcomes", str(outcomes), *flags], catch_exceptions=False
+        )
+
+    shown = invoke("report")
+    assert "shop: 🟢 STABLE 100/100" in shown.stdout
+    assert "Success rate: 50.0%" in shown.stdout
+    assert "session_id of 1 of the outcomes" in shown.stderr
+    assert msgspec.json.decode(invoke("report", "--format", "json").stdout, type=Report).sessions == 5
+    assert '"metric":"success_rate","value":0.5' in invoke("analyze", "--format", "jsonl").stdout
+
+
+def test_a_server_takes_outcomes_by_route_and_by_event(tmp_path):
+    verdict = "gen_ai.evaluation.result", {"gen_ai.evaluation.name": "success", "gen_ai.evaluation.score.label": "fail"}
+    with Server(tmp_path) as server:
+        post = server.client.post
+        assert post("/api/v1/outcomes", json=[{"session_id": "a", "success": True}]).json() == {"accepted": 1}
+        refused = post("/api/v1/outcomes", json=[{"session_id": "b", "success": True}, {"session_id": "c"}])
+        assert (refused.status_code, "`success` - at `$[1]`" in refused.text) == (400, True)
+        assert post("/api/v1/outcomes", content=b" " * (17 << 20)).status_code == 413
+        judged = span(2, trace=2, parent=1, events=[verdict])
+        server.send(request(tool(1, session="a"), tool(1, trace=2, session="b"), judged))
+        server.flush()
+        report = msgspec.json.decode(server.client.get("/api/v1/report").content, type=Report)
+        assert report.services[0].metrics["success_rate"] == 0.5
+        assert "Success rate: 50.0%" in server.client.get("/api/v1/report?format=markdown").text
+        assert "Outcome" in server.client.get("/openapi.json").json()["components"]["schemas"]
+        server.client.delete("/api/v1/sessions/a").raise_for_status()
+        assert server.client.get("/api/v1/report").json()["services"][0]["metrics"]["success_rate"] == 0

@@ -1,0 +1,160 @@
+import math
+import random
+import statistics
+from collections import Counter, defaultdict
+from datetime import UTC, datetime
+from itertools import combinations, pairwise
+
+import pytest
+from msgspec import structs
+
+from otelmetrics.metrics import catalog
+from otelmetrics.model.span import Evaluation
+from otelmetrics.store.outcomes import Outcome, write_outcomes
+from otelmetrics.store.scheduled import write_scheduled
+from tests.population.stored import at, measured, run
+
+SHOP = "shop", ""
+
+
+def random_run(rng, number):
+    paths = {agent: rng.choices("abc" + "z" * (number > 30), k=rng.randrange(3)) for agent in ("x", "y'%s")}
+    paths = dict(rng.sample(sorted(paths.items()), rng.randrange(3)))
+    values = {
+        "cost_usd": rng.choice([None, rng.random()]),
+        "retry_explosion": rng.choice([None, 0, 0, 1]),
+        "token_budget_pressure": rng.random(),
+        "tool_errors": 0.0,
+    }
+    return run(
+        number,
+        [tool for path in paths.values() for tool in path],
+        hours=number // 7,
+        agents=paths,
+        values=values,
+        latencies=[rng.random() * 900 for _ in range(rng.randrange(1, 4))],
+        input_hash=str(rng.randrange(25)),
+        test_case=rng.choice(["", "", "3"]),
+        service=rng.choice(["shop", "bank"]),
+    )
+
+
+def by_definition(pairs):
+    """Over (session, the share of it that counts)."""
+    pairs = sorted(pairs, key=lambda pair: (pair[0].end, pair[0].session_id))
+    shares, n = [share for _, share in pairs], len(pairs)
+    expected = {tool for share in shares[:10] for tool in share.path}
+    taken = defaultdict(list)
+    for session, share in pairs:
+        taken[session.test_case or f"text {session.input_hash}"].append(tuple(share.path))
+    cuts = statistics.quantiles([wait for share in shares for wait in share.latencies], n=100, method="inclusive")
+
+    def mean(metric):
+        return statistics.mean(share.values[metric] for share in shares if metric in share.values)
+
+    counts = Counter(tuple(share.path) for share in shares).values()
+    wanted = {
+        "session_count": n,
+        "cost_usd_mean": mean("cost_usd"),
+        "latency_p50_ms": cuts[49],
+        "latency_p95_ms": cuts[94],
+        "latency_p99_ms": cuts[98],
+        "graph_determinism_score": statistics.mean(
+            len(set(pairwise(a.moves)) ^ set(pairwise(b.moves))) for a, b in combinations(shares, 2)
+        ),
+        "path_entropy": -sum(count / n * math.log2(count / n) for count in counts) / math.log2(n),
+        "tool_variance": statistics.mean(not expected.issuperset(share.path) for share in shares),
+        "retry_explosion_rate": mean("retry_explosion"),
+        "branch_instability": statistics.mean(len(set(paths)) > 1 for paths in taken.values() if len(paths) > 1),
+        "token_budget_pressure": mean("token_budget_pressure"),
+    }
+    weighted = zip(list(wanted.values())[-5:], (25, 20, 25, 20, 10), strict=True)
+    return wanted | {"reliability_score": 100 - sum(term * weight for term, weight in weighted)}
+
+
+def test_every_service_and_agent_gets_the_defined_values(database):
+    rng = random.Random(5)
+    runs = [random_run(rng, number) for number in range(160)]
+    subjects = defaultdict(list)
+    for session in runs:
+        subjects[session.service, ""].append((session, session))
+        for share in session.agents:
+            subjects[session.service, share.agent].append((session, share))
+    rng.shuffle(runs)
+    found = measured(database, runs)
+    assert found.keys() == subjects.keys()
+    for subject, pairs in subjects.items():
+        wanted = by_definition(pairs)
+        assert {metric: found[subject][metric].value for metric in wanted} == pytest.approx(wanted)
+        assert set(found[subject]) == {metric.name for metric in catalog() if metric.level == "population"}
+        assert {row.time for row in found[subject].values()} == {at(159 // 7)}
+
+
+def test_only_the_current_revision_of_a_closed_session_in_the_window_counts(database):
+    assert measured(database, until=at(24)) == {}
+    database.insert("session_rows", [run("revised", "a", hours=1), run("retracted", hours=1)])
+    runs = [
+        run("revised", "aaaa", hours=2, revision=2, values={"tool_errors": 1}),
+        run("retracted", hours=1, revision=2, live=False),
+        run("first", "a", hours=0),
+        run("early", "a", hours=-0.001),
+        run("late", "a", hours=24),
+        run("open", "a", hours=5, final=False),
+    ]
+    rows = measured(database, runs, at(24))[SHOP]
+    assert (rows["session_count"].value, rows["tool_error_rate"].value, rows["drift"].time) == (2, 0.2, at(24))
+
+
+def test_a_session_from_a_clock_that_runs_ahead_counts_at_once(database):
+    ahead = run("ahead", end=int(datetime.now(UTC).timestamp() + 600) * 10**9)
+    database.insert("session_rows", [ahead])
+    assert measured(database, until=datetime.now(UTC))[SHOP]["session_count"].value == 1
+
+
+def test_what_cannot_be_told_is_unknown(database):
+    blind = {"tool_calls": None, "tool_errors": None, "retry_explosion": None}
+    rows = measured(database, [run(n, values=blind, latencies=(), input_hash="same") for n in range(6)])[SHOP]
+    assert rows.pop("session_count").value == 6
+    assert all(row.value is None and row.status == "unknown" and row.reason for row in rows.values())
+
+
+def test_expected_tools_are_the_agents_own_else_the_services(database):
+    runs = [run(n, "ab", agents={"x": "a", "y": "b", "z": ""}) for n in range(4)]
+    found = measured(database, runs, expected_tools={"shop": ["a"], "x": []})
+    variance = {agent: rows["tool_variance"].value for (_, agent), rows in found.items()}
+    assert variance == {"": 1, "x": 1, "y": 1, "z": 0}
+    assert found[SHOP]["reliability_score"].reason == "it needs 5 sessions, and has 4"
+
+
+def test_the_busiest_subjects_get_rows_and_the_cap_shows(database):
+    found = measured(database, [run(n, agents={"main": "", f"one-off {n}": ""}) for n in range(30)], max_subjects=2)
+    assert list(found) == [SHOP, ("shop", "main")]
+    assert found[SHOP]["session_count"].details == {"subjects_capped_at": 2}
+
+
+def test_outcomes_come_from_the_user_before_events_and_may_come_first(database):
+    write_outcomes(database, [Outcome("told", False), Outcome("absent", True), Outcome("overruled", True)])
+    write_outcomes(database, [Outcome("told", False), Outcome("told", True, "a"), Outcome("overruled", False)])
+    events = {
+        "overruled": [Evaluation("Solved", 1)],
+        "label": [Evaluation("solved", 0.1, "PASS")],
+        "latest": [Evaluation("solved", 0.2), Evaluation("solved", 0.9), Evaluation("tone", 0), Evaluation("solved")],
+        "other scale": [Evaluation("solved", 4)],
+        "other name": [Evaluation("tone", 1, "pass")],
+    }
+    runs = [run(name, test_case="b" if name == "label" else "a", evaluations=its) for name, its in events.items()]
+    rows = measured(database, [run("told", test_case="c"), *runs], outcome_evaluation="solved")[SHOP]
+    assert rows["success_rate"].details == {"outcomes": 4, "successes": 3, "coverage": 4 / 6}
+    assert rows["pass_hat_k"].details["by_k"] == pytest.approx([(2 / 3 + 1) / 2, 1 / 3, 0])
+    assert (rows["pass_hat_k"].value, rows["pass_hat_k"].label) == (pytest.approx(5 / 6), "k=1")
+
+
+def test_the_views_keep_history_and_list_agents(database):
+    first = measured(database, [run("s", "ab", agents={"x": "a"})], at(1))[SHOP]["session_count"]
+    write_scheduled(database, [first, structs.replace(first, time=at(2), value=7)])
+    write_outcomes(database, [Outcome("s", True, "refund")])
+    assert database.column("SELECT value FROM population WHERE metric = 'session_count' ORDER BY time") == [1, 7]
+    sql = "SELECT agent, path, tool_calls, cost_usd, success FROM agents JOIN outcomes USING session_id"
+    assert database.select(dict, sql) == [
+        {"agent": "x", "path": ["a"], "tool_calls": 1, "cost_usd": None, "success": True}
+    ]
