@@ -11,14 +11,11 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from otelmetrics.model.findings import COSTLY_MULTIPLE, LOOP_CYCLES, MANY_REPEATS, SESSIONS_FOR_MEDIAN
 from otelmetrics.model.row import Row
 
 MAX_SESSIONS = 12
 _MAX_NAMES = 10
-_LOOP_CYCLES = 2  # two turns that take the same route already make one
-_MANY_REPEATS = 2
-_COSTLY_MULTIPLE = 10
-_SESSIONS_FOR_MEDIAN = 5
 
 _COLUMNS = {"llm_calls": "LLM", "tool_calls": "Tools", "tool_errors": "Errors", "total_tokens": "Tokens"}
 _SIGNS = {"cost_usd", "retry_streak", "retry_explosion", "cycles_count", "repeated_calls", "completed"}
@@ -95,7 +92,7 @@ def _median_costs(sessions: list[_Summary]) -> dict[str, float]:
     for session in sessions:
         if "cost_usd" in session.values:
             costs[session.service].append(session.values["cost_usd"])
-    return {service: median(each) for service, each in costs.items() if len(each) >= _SESSIONS_FOR_MEDIAN}
+    return {service: median(each) for service, each in costs.items() if len(each) >= SESSIONS_FOR_MEDIAN}
 
 
 def _findings(session: _Summary, usual_cost: float | None) -> Iterator[tuple[int, str]]:
@@ -104,11 +101,11 @@ def _findings(session: _Summary, usual_cost: float | None) -> Iterator[tuple[int
     if values.get("retry_explosion"):
         times = f" {values['retry_streak']:,.0f} times" if "retry_streak" in values else " again and again"
         yield 4, f"Retry storm: {session.retried_tool} failed{times}"
-    elif values.get("repeated_calls", 0) >= _MANY_REPEATS:
+    elif values.get("repeated_calls", 0) >= MANY_REPEATS:
         yield 1, f"{values['repeated_calls']:,.0f} repeated tool calls"
-    if values.get("cycles_count", 0) >= _LOOP_CYCLES:
+    if values.get("cycles_count", 0) >= LOOP_CYCLES:
         yield 4, f"Loop: {session.cycle} ({values['cycles_count']:,.0f} cycles)"
-    if usual_cost and (multiple := values.get("cost_usd", 0) / usual_cost) >= _COSTLY_MULTIPLE:
+    if usual_cost and (multiple := values.get("cost_usd", 0) / usual_cost) >= COSTLY_MULTIPLE:
         yield 2, f"Costly: {multiple:,.0f}x the median"
     if session.pressure is not None:
         yield 1, f"Context {session.pressure:.0%} full"
