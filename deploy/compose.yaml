@@ -39,7 +39,7 @@ services:
       otelmetrics: {condition: service_healthy}
 
   clickhouse:
-    image: clickhouse/clickhouse-server:26.8
+    image: clickhouse/clickhouse-server:26.11
     environment:
       CLICKHOUSE_DB: otelmetrics
       CLICKHOUSE_USER: otelmetrics

@@ -24,7 +24,7 @@ tlsSecretName: ""
 # The settings file. It becomes a ConfigMap, so keep secrets out of it.
 config: {}
 
-# Use "[::]" in a cluster whose pods have IPv6 addresses.
+# Use "[::]" where a pod's first address is IPv6. It then listens on IPv6 alone.
 listenHost: 0.0.0.0
 
 single:
