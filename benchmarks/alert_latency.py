@@ -1,6 +1,6 @@
 """Time from the arrival of a session's fourth identical tool failure to its alert at a webhook.
 
-Run from the repository's root: python benchmarks/alert_latency.py
+Run from the repository's root: python -m benchmarks.alert_latency
 """
 
 import random
@@ -8,9 +8,6 @@ import statistics
 import sys
 import tempfile
 import time
-from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from tests.alerts.hook import Hook
 from tests.alerts.rig import failures

@@ -1,6 +1,6 @@
 """Population metrics over a million stored sessions must take under 30 s and 2 GB.
 
-    python benchmarks/population.py [--sessions N] [--report]
+    python -m benchmarks.population [--sessions N] [--report]
 
 The sessions are made in SQL, over two days so that the drift tests run too. The mix is a hard one: each session has
 two agents and an outcome, most paths are distinct, and each input is seen twice.
@@ -38,7 +38,8 @@ SESSIONS = """
         mapConcat(
             map('tool_calls', toFloat64(length(taken)), 'tool_errors', errors, 'retry_explosion', 0., 'cost_usd', 0.01,
                 'total_tokens', 1000. + number %% 500, 'token_budget_pressure', 0.25),
-            mapFromArrays(%(others)s, arrayMap(name -> toFloat64(cityHash64(name, number) %% 2), %(others)s))) AS measured,
+            mapFromArrays(%(others)s, arrayMap(name -> toFloat64(cityHash64(name, number) %% 2), %(others)s))
+        ) AS measured,
         [100. + number %% 1000, 600.] AS waits,
         repeat(' ', 2000) || '[]' AS encoded,
         toInt64(1750000000e9 + number * (172800e9 / %(total)s)) AS ended

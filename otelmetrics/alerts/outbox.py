@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
-from otelmetrics.alerts.rules import quoted
 from otelmetrics.model.errors import UserError
 from otelmetrics.sinks.delivery import deliver
 from otelmetrics.store.alerts import Alert, mark_sent, owed_alerts
@@ -89,9 +88,3 @@ def sender_name(folder: Path) -> str:
         return path.read_text()
     except OSError as error:
         raise UserError(f"cannot use {path}: {error.strerror}") from None
-
-
-def one_line(alert: Alert) -> str:
-    about = {"service": alert.service, "agent": alert.agent, "session": alert.session_id}
-    place = ", ".join(f"{name} {quoted(value)}" for name, value in about.items() if value)
-    return f"{alert.rule} ({alert.severity}): {alert.message}" + (f"; {place}" if place else "")

@@ -12,6 +12,7 @@ from functools import partial
 from msgspec import json
 from xxhash import xxh3_128_hexdigest
 
+from otelmetrics.alerts.messages import message, quoted
 from otelmetrics.config.alerts import BOUNDS, DEFAULT_RULES, AlertSettings, Rule
 from otelmetrics.metrics import Metric
 from otelmetrics.model.archive import Revision
@@ -23,10 +24,8 @@ from otelmetrics.store.alerts import Alert
 log = logging.getLogger(__name__)
 
 MAX_DETAILS_BYTES = 16 * 1024
-MAX_QUOTED = 200
 # The threshold is the left operand.
 _PASSED = {"above": operator.lt, "at_least": operator.le, "below": operator.gt, "at_most": operator.ge}
-_EVIDENCE = ("tool", "model", "block")
 
 
 @dataclass(slots=True)
@@ -39,11 +38,6 @@ class Candidate:
 
 def alert_id(*parts: object) -> str:
     return xxh3_128_hexdigest(json.encode(parts))
-
-
-def quoted(text: object) -> str:
-    """Span text, made safe for one line of a log."""
-    return repr(text[:MAX_QUOTED] if isinstance(text, str) else text)[: 2 * MAX_QUOTED]
 
 
 class Watch:
@@ -127,7 +121,7 @@ class Rules:
             time=now,
             rule=watch.name,
             severity=watch.rule.severity,
-            message=_message(watch, row),
+            message=message(row, watch.bound, watch.threshold),
             level=row.level,
             metric=row.metric,
             value=row.value,
@@ -147,16 +141,6 @@ def _cause(row: Row, trace_ids: tuple[str, ...]) -> tuple[str, str]:
     if row.details.get("trace_id") in trace_ids and isinstance(row.details.get("span_id"), str):
         return row.details["trace_id"], row.details["span_id"]
     return min(trace_ids, default=row.trace_id), row.span_id
-
-
-def _message(watch: Watch, row: Row) -> str:
-    notes = [f"{key} {quoted(row.details[key])}" for key in _EVIDENCE if key in row.details]
-    if row.metric == "drift":
-        changes = row.details.get("changes", ())
-        notes += (f"{each['metric']} from {each['before']:.3g} to {each['after']:.3g}" for each in changes)
-    notes += (quoted(text) for text in (row.label, row.reason) if text)
-    bound = f"{watch.bound.replace('_', ' ')} {watch.threshold:.10g}"
-    return ", ".join([f"{row.metric} is {round(row.value or 0, 6):.10g} (rule: {bound})", *notes])
 
 
 def _check_metric(name: str, rule: Rule, metrics: list[Metric]) -> None:

@@ -18,7 +18,7 @@ MAX_SESSIONS = 12
 _MAX_NAMES = 10
 
 _COLUMNS = {"llm_calls": "LLM", "tool_calls": "Tools", "tool_errors": "Errors", "total_tokens": "Tokens"}
-_SIGNS = {"cost_usd", "retry_streak", "retry_explosion", "cycles_count", "repeated_calls", "completed"}
+_SIGNS = {"cost_usd", "retry_streak", "retry_explosion", "turn_cycles", "repeated_calls", "completed"}
 
 
 @dataclass(slots=True)
@@ -80,7 +80,7 @@ def _summarise(rows: Iterable[Row]) -> tuple[list[_Summary], set[str]]:
             session.partly_priced = row.details.get("coverage", 1) < 1
         elif row.metric == "retry_streak":
             session.retried_tool = _printable(row.details.get("tool", "a tool"))
-        elif row.metric == "cycles_count":
+        elif row.metric == "turn_cycles":
             session.cycle = _printable(" > ".join(row.details.get("block", ())))
         elif row.metric == "token_budget_pressure" and row.details.get("calls_over_threshold"):
             session.pressure = None if row.details.get("window_assumed") else row.value
@@ -103,8 +103,8 @@ def _findings(session: _Summary, usual_cost: float | None) -> Iterator[tuple[int
         yield 4, f"Retry storm: {session.retried_tool} failed{times}"
     elif values.get("repeated_calls", 0) >= MANY_REPEATS:
         yield 1, f"{values['repeated_calls']:,.0f} repeated tool calls"
-    if values.get("cycles_count", 0) >= LOOP_CYCLES:
-        yield 4, f"Loop: {session.cycle} ({values['cycles_count']:,.0f} cycles)"
+    if values.get("turn_cycles", 0) >= LOOP_CYCLES:
+        yield 4, f"Loop: {session.cycle} ({values['turn_cycles']:,.0f} cycles)"
     if usual_cost and (multiple := values.get("cost_usd", 0) / usual_cost) >= COSTLY_MULTIPLE:
         yield 2, f"Costly: {multiple:,.0f}x the median"
     if session.pressure is not None:

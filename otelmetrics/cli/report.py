@@ -1,6 +1,8 @@
 """The report, over the store or over files."""
 
 import sys
+import textwrap
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from otelmetrics.population.report import Report
 
 commands = typer.Typer()
+
+WIDEST_TEXT = 120
 
 
 @commands.command()
@@ -55,24 +59,24 @@ def report(
 
 def _print(found: "Report") -> None:
     from rich.console import Console
-    from rich.table import Table as Grid
     from rich.text import Text
 
     from otelmetrics.population.layout import Bullets, Heading, Table, blocks
 
-    console = Console(width=None if sys.stdout.isatty() else 200)
+    console, spaced = Console(), True
+    # Session ids stay whole, so that they can be copied.
+    width = min(console.width, WIDEST_TEXT) if console.is_terminal else WIDEST_TEXT
+    wrap = partial(textwrap.fill, width=width, break_long_words=False, break_on_hyphens=False)
     for block in blocks(found):
         match block:
             case Heading(level, text):
-                console.print(Text(("\n" if level > 1 else "") + printable(text), "bold" if level > 2 else "bold cyan"))
+                style = "bold" if level > 2 else "bold cyan"
+                console.print(Text(("" if spaced else "\n") + printable(text), style), soft_wrap=True)
             case Bullets(items):
-                grid = Grid.grid(padding=(0, 1))
-                grid.add_column()
-                grid.add_column(overflow="fold")
                 for item in items:
-                    grid.add_row(" •", Text(printable(item)))
-                console.print(grid)
+                    print(wrap(printable(item), initial_indent=" • ", subsequent_indent="   "))
             case Table(header, rows):
                 print_table(header, rows)
             case _:
-                console.print(Text(printable(block)))
+                print(wrap(printable(block)))
+        spaced = isinstance(block, Table)  # it ends in a blank line

@@ -11,7 +11,7 @@ BOUNDS = ("above", "at_least", "below", "at_most")
 BUDGET_RULES = ("budget_warning", "budget_exceeded")
 DEFAULT_RULES: dict[str, dict[str, Any]] = {
     "retry_explosion": {"metric": "retry_explosion", "at_least": 1, "severity": "critical"},
-    "loop": {"metric": "cycles_count", "at_least": 2},
+    "loop": {"metric": "turn_cycles", "at_least": 2},
     "repeated_calls": {"metric": "repeated_calls", "at_least": 10},
     "token_pressure": {"metric": "token_budget_pressure", "at_least": 0.8},
     "drift": {"metric": "drift", "level": "population", "at_least": 1},

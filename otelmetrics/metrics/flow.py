@@ -13,6 +13,7 @@ NO_AGENT = "unknown"
 
 _NO_HANDOFFS = Unknown("control never moved between agents")
 _ACTS = frozenset({"agent", "llm", "tool"})
+_SHORTEST_CYCLE = 4  # A B A B
 
 
 def acting_agents(session: Session) -> list[str]:
@@ -86,13 +87,33 @@ def workflow_efficiency(session: Session, context: Context) -> Outcome:
 def cycles_count(session: Session, _: Context) -> Outcome:
     if not session.tools_traced:
         return NO_TOOL_SPANS
+    return _cycles(session.steps) or 0
+
+
+@metric(
+    "turn_cycles",
+    unit="count",
+    better="lower",
+    description="The most cycles within one turn. Unlike `cycles_count`, it stays 0 in a conversation whose turns "
+    "each take the same route.",
+)
+def turn_cycles(session: Session, _: Context) -> Outcome:
+    if not session.tools_traced:
+        return NO_TOOL_SPANS
+    if len(session.tool_calls) + len(session.agent_runs) < _SHORTEST_CYCLE:
+        return 0
+    looping = filter(None, (_cycles(turn.steps) for turn in session.turns))
+    return max(looping, key=lambda cycles: cycles.value, default=0)
+
+
+def _cycles(steps: list[Step]) -> Value | None:
     moves: list[Step] = []
     names: list[str] = []
-    for step in session.steps:
+    for step in steps:
         if step.kind in ("agent", "tool") and (not names or names[-1] != step.name):
             moves.append(step)
             names.append(step.name)
     cycles = count_cycles(names)
     if cycles.first is None:
-        return 0
+        return None
     return Value(cycles.count, capped(set_off_by(moves[cycles.first][-1], block=names[cycles.first]), "block"))

@@ -12,10 +12,12 @@ from prometheus_client import Counter
 
 from otelmetrics.alerts.budget import budget_candidates
 from otelmetrics.alerts.ledger import Ledger
-from otelmetrics.alerts.outbox import ALERTS_A_QUERY, Outbox, one_line, sender_name
+from otelmetrics.alerts.messages import one_line
+from otelmetrics.alerts.outbox import ALERTS_A_QUERY, Outbox, sender_name
 from otelmetrics.alerts.rules import Candidate, Rules
 from otelmetrics.alerts.series import PopulationGauges, SessionCounters
 from otelmetrics.health import REGISTRY
+from otelmetrics.judges.rubrics import added_metrics
 from otelmetrics.model.archive import Revision
 from otelmetrics.model.row import Row
 from otelmetrics.pipeline.publish import persistently
@@ -35,7 +37,7 @@ class Alerting:
     def __init__(self, stages: Stages) -> None:
         settings, database = stages.settings, stages.database
         self._stages, self._settings = stages, settings.alerts
-        self._rules = Rules(settings.alerts, stages.scorer.metrics)
+        self._rules = Rules(settings.alerts, stages.scorer.metrics + added_metrics(settings.judge))
         label_sets = settings.alerts.prometheus_label_sets
         self._counters = SessionCounters(label_sets)
         self._gauges = PopulationGauges(label_sets, GAUGE_INTERVALS * max(settings.schedule_interval, 60), stages.leads)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from otelmetrics.config.metrics import MetricSettings
+from otelmetrics.population.calculators import BASELINE_SESSIONS
 from otelmetrics.population.drift import Drift
 from otelmetrics.population.measures import Measured
 from otelmetrics.population.report_types import Recommendation, Release
@@ -15,7 +16,7 @@ from otelmetrics.store.aggregates import IS_UNEXPECTED, expected_pairs
 from otelmetrics.store.evidence import Culprit, details
 from otelmetrics.store.runs import Runs
 
-LOOP_CYCLES = 2  # two turns that take the same route already make one
+LOOP_CYCLES = 2  # A B A B A B
 MANY_REPEATS = 2
 HIGH_ERROR_RATE = 0.05
 HIGH_ENTROPY = 0.7
@@ -25,7 +26,8 @@ HIGH_ENTROPY = 0.7
 class _Finding:
     metric: str
     culprits: Mapping[int, list[Culprit]]
-    say: Callable[[Culprit, str, str], str]  # given also its name, and "3 sessions" with any release that they share
+    say: Callable[[Culprit, str, str], str]  # given also its name, and "in 3 sessions"
+    remedy: str
 
 
 def advice(
@@ -35,11 +37,11 @@ def advice(
     found: defaultdict[int, list[Recommendation]] = defaultdict(list)
     for finding in _findings(runs, services, settings):
         for subject in (service.subject for service in services):
-            for culprit in finding.culprits.get(subject.key, []):
-                name, sessions = shortened(culprit.name), counted(culprit.sessions, "session")
+            for rank, culprit in enumerate(finding.culprits.get(subject.key, [])):
+                name, where = shortened(culprit.name), f"in {counted(culprit.sessions, 'session')}"
                 if culprit.version and subject.service in with_releases:
-                    sessions += f" (only of release {shortened(culprit.version)})"
-                text = finding.say(culprit, name, sessions)
+                    where += f"{', all' if culprit.sessions > 1 else ''} of release {shortened(culprit.version)}"
+                text = finding.say(culprit, name, where) + ("" if rank else f" {finding.remedy}")
                 found[subject.key].append(Recommendation(finding.metric, name, text, culprit.examples))
     return found
 
@@ -58,49 +60,46 @@ def advice_on_changes(releases: Iterable[Release], drift: Drift | None) -> Itera
 
 
 def _findings(runs: Runs, services: list[Measured], settings: MetricSettings) -> Iterator[_Finding]:
-    def blamed(metric: str, names: str, above: float) -> Mapping[int, list[Culprit]]:
+    def blamed(metric: str, names: str, condition: str) -> Mapping[int, list[Culprit]]:
         own = f"own_values['{metric}']"
-        return evidence.blamed(runs, names.format(details(metric)), f"{own} > {above}", own)
+        return evidence.blamed(runs, names.format(details(metric)), f"{own} {condition}", own)
 
+    retries, pressure = settings.retry_threshold, settings.pressure_threshold
     yield _Finding(
         "retry_explosion",
-        blamed("retry_streak", "[JSONExtractString({}, 'tool')]", settings.retry_threshold),
-        lambda _, tool, sessions: (
-            f"In {sessions}, {tool} failed more than {settings.retry_threshold} times in a row with the same "
-            "arguments. Limit its retries, and give the model an error that it can act on."
-        ),
+        blamed("retry_streak", "[JSONExtractString({}, 'tool')]", f"> {retries}"),
+        lambda _, tool, where: f"{tool} failed more than {retries} times in a row with the same arguments, {where}.",
+        "Limit retries, and give the model an error that it can act on.",
     )
     block = "[arrayStringConcat(JSONExtract({}, 'block', 'Array(String)'), ' → ')]"
     yield _Finding(
-        "cycles_count",
-        blamed("cycles_count", block, LOOP_CYCLES - 1),
-        lambda _, steps, sessions: (
-            f"In {sessions}, the steps {steps} went round in a loop. Unless that is the job, limit the steps."
-        ),
+        "turn_cycles",
+        blamed("turn_cycles", block, f">= {LOOP_CYCLES}"),
+        lambda _, steps, where: f"The steps {steps} went round in a loop, {where}.",
+        "Unless that is the job, limit the steps of a turn.",
     )
     yield _Finding(
         "tool_error_rate",
         evidence.failing_tools(runs, HIGH_ERROR_RATE),
-        lambda culprit, tool, sessions: (
-            f"{tool} failed in {culprit.count:,} of {culprit.calls:,} calls ({percent(culprit.count / culprit.calls)}),"
-            f" in {sessions}. Read its errors, and check the arguments that it is given."
+        lambda its, tool, where: (
+            f"{tool} failed {its.count:,} of its {its.calls:,} calls ({percent(its.count / its.calls)}), {where}."
         ),
+        "Read the errors, and check the arguments that the model gives.",
     )
     yield _Finding(
         "token_budget_pressure",
-        blamed("token_budget_pressure", "[JSONExtractString({}, 'model')]", settings.pressure_threshold),
-        lambda _, model, sessions: (
-            f"In {sessions}, a call to {model or 'a model'} filled over {settings.pressure_threshold:.0%} of its "
-            "context window. Trim the history or the tool results."
+        blamed("token_budget_pressure", "[JSONExtractString({}, 'model')]", f">= {pressure}"),
+        lambda _, model, where: (
+            f"A call to {model or 'a model'} filled {pressure:.0%} or more of its context window, {where}."
         ),
+        "Trim the history or the tool results.",
     )
+    unless_retries = f">= {MANY_REPEATS} AND own_values['retry_explosion'] = 0"  # those have their own remedy
     yield _Finding(
         "repeated_calls",
-        blamed("repeated_calls", "JSONExtractKeys({}, 'counts')", MANY_REPEATS - 1),
-        lambda _, tool, sessions: (
-            f"In {sessions}, {tool} was called again with the same arguments and gave the same result. "
-            "Keep its result in the model's context."
-        ),
+        blamed("repeated_calls", "JSONExtractKeys({}, 'counts')", unless_retries),
+        lambda _, tool, where: f"{tool} was called again with the same arguments and gave the same result, {where}.",
+        "Keep results in the model's context, or cache them.",
     )
     yield from _inconsistencies(runs, services)
 
@@ -111,18 +110,17 @@ def _inconsistencies(runs: Runs, services: list[Measured]) -> Iterator[_Finding]
     yield _Finding(
         "tool_variance",
         evidence.blamed(runs, strays, "true", "0", expected=expected),
-        lambda _, tool, sessions: (
-            f"{tool} is not among the expected tools, and ran in {sessions}. If it belongs, set "
-            "population.expected_tools."
-        ),
+        lambda _, tool, where: f"{tool} is not an expected tool, and ran {where}.",
+        f"The expected ones are those of the first {BASELINE_SESSIONS} sessions, unless population.expected_tools "
+        "lists them.",
     )
     yield _Finding(
         "branch_instability",
         evidence.branching_inputs(runs),
-        lambda culprit, case, sessions: (
-            f"{f'The case {case}' if case else 'One input'} took {culprit.count:,} different paths in {sessions}. "
-            "Compare these sessions to see where they part."
+        lambda its, case, where: (
+            f"{f'The case {case}' if case else 'One input'} took {its.count:,} different paths {where}."
         ),
+        "Compare the sessions to see where they part.",
     )
     scattered = [
         service.subject
@@ -132,8 +130,6 @@ def _inconsistencies(runs: Runs, services: list[Measured]) -> Iterator[_Finding]
     yield _Finding(
         "path_entropy",
         evidence.commonest_paths(runs.of(scattered)) if scattered else {},
-        lambda _, path, sessions: (
-            f"Few sessions take the same path: the commonest, {path or 'with no tool call'}, has {sessions}. "
-            "If the tasks are alike, spell out the steps in the prompt."
-        ),
+        lambda _, path, where: f"Few sessions take the same path: the commonest ({path or 'no tool'}) is {where}.",
+        "If the tasks are alike, spell out the steps in the prompt.",
     )

@@ -12,23 +12,34 @@ from otelmetrics.population.wording import amount, counted, described, dollars, 
 SEPARATIONS_SHOWN = 12
 DAYS_SHOWN = 14
 K_SHOWN = 8
+WEAK_AUC = 0.2  # from 0.5
 MEASURES = {
     "path_entropy": "Path entropy",
     "tool_variance": "Tool variance",
     "retry_explosion_rate": "Retry explosions",
     "branch_instability": "Branch instability",
     "token_budget_pressure": "Token pressure",
-    "graph_determinism_score": "Graph determinism (0 is best)",
+    "graph_determinism_score": "Graph determinism",
     "tool_error_rate": "Tool errors",
     "cost_usd_mean": "Mean cost",
     "latency_p50_ms": "Turn latency, p50",
     "latency_p95_ms": "Turn latency, p95",
     "latency_p99_ms": "Turn latency, p99",
 }
+MEANINGS = {
+    "path_entropy": "0 is one path, 1 is no two alike",
+    "tool_variance": "sessions with an unexpected tool",
+    "retry_explosion_rate": "sessions stuck on a failing call",
+    "branch_instability": "repeated inputs whose paths differ",
+    "token_budget_pressure": "a session's fullest context window",
+    "graph_determinism_score": "moves that two sessions differ by",
+    "tool_error_rate": "tool calls that failed",
+    "cost_usd_mean": "of a session",
+}
 COMPARED = {
     "success_rate": "Success",
-    "retry_explosion_rate": "Retry storms",
-    "tool_error_rate": "Tool errors",
+    "retry_explosion_rate": "Retries",
+    "tool_error_rate": "Errors",
     "cost_usd_mean": "Mean cost",
     "latency_p95_ms": "p95",
 }
@@ -57,8 +68,9 @@ Block = Heading | Bullets | Table | str
 def blocks(report: Report) -> Iterator[Block]:
     yield Heading(1, "Agent report")
     ends = (("from", report.since), ("before", report.until))
-    if report.sessions:
-        yield " ".join([counted(report.sessions, "session"), *(f"{w} {_time(t)} UTC" for w, t in ends if t)]) + "."
+    period = [f"{word} {_time(time)} UTC" for word, time in ends if time]
+    if period or len(report.services) > 1:
+        yield " ".join([counted(report.sessions, "session"), *period]) + "."
     yield from report.notes
     for service in report.services:
         yield from _service(service)
@@ -79,9 +91,10 @@ def _service(service: ServiceReport) -> Iterator[Block]:
     yield Heading(3, "Metrics")
     rows = []
     for metric, title in MEASURES.items():
-        lost = f"takes {service.penalties[metric]:.1f} points" if service.penalties.get(metric) else ""
-        rows.append([title, amount(metric, service.metrics.get(metric)), service.unknown.get(metric, lost)])
-    yield Table(["Metric", "Value", "Note"], rows)
+        penalty = f"{service.penalties[metric]:.1f}" if metric in service.penalties else ""
+        meaning = service.unknown.get(metric, MEANINGS.get(metric, ""))
+        rows.append([title, amount(metric, service.metrics.get(metric)), penalty, meaning])
+    yield Table(["Metric", "Value", "Penalty", "Meaning"], rows)
     if service.agents:
         yield Heading(3, "Agents, the most consistent first")
         yield _comparison("Agent", service.agents)
@@ -104,16 +117,19 @@ def _summary(service: ServiceReport) -> Iterator[str]:
     if (success := service.metrics.get("success_rate")) is None:
         yield f"Success rate: unknown, as {unknown['success_rate']}."
     else:
+        yield f"Success rate: {percent(success)} of the sessions with an outcome."
+    if len(service.pass_hat_k) > 1:
         passes = ", ".join(f"pass^{k} {chance:.3f}" for k, chance in enumerate(service.pass_hat_k[:K_SHOWN], 1))
-        yield f"Success rate: {percent(success)} of the sessions with an outcome ({passes})."
+        yield f"The chance that k runs of one case all succeed: {passes}."
     if trend := service.trend:
-        halves = f"{floor(trend.earlier)} in the earlier half of the sessions, {floor(trend.later)} in the later"
-        yield f"Trend: {trend.direction} ({halves})."
+        halves = f"The earlier half of the sessions scores {floor(trend.earlier)}, and the later {floor(trend.later)}"
+        yield f"Trend: {trend.direction.lower()}. {halves}."
     else:
         yield f"Trend: unknown, as {unknown['trend']}."
     if drift := service.drift:
         changes = "; ".join(map(described, drift.changes))
-        yield f"Drift: {changes or f'none found in {len(drift.tested)} tests against the period before'}."
+        compared = f"the latest {drift.sessions_after:,} sessions against the {drift.sessions_before:,} before"
+        yield f"Drift, in {compared}: {changes or f'none found by {len(drift.tested)} tests'}."
     else:
         yield f"Drift: unknown, as {unknown['drift']}."
 
@@ -137,12 +153,19 @@ def _separations(service: ServiceReport) -> Iterator[Block]:
     if not service.separations:
         yield f"Unknown, as {service.unknown['separations']}. No metric above is known to predict success."
         return
-    yield "AUC is the chance that a failed session has a higher value than a successful one: 0.5 is a coin toss."
+    yield (
+        "AUC is the chance that a failed session has a higher value than a successful one: 0.5 is a coin toss. "
+        f"The verdicts are stricter than the intervals, to allow for the {len(service.separations)} metrics tried."
+    )
     rows = []
     for each in service.separations[:SEPARATIONS_SHOWN]:
-        verdict = f"{'higher' if each.auc > 0.5 else 'lower'} in failures" if each.separates else "not shown"
+        weak = "weak " if abs(each.auc - 0.5) < WEAK_AUC else ""
+        sign = f"{weak}sign of {'failure' if each.auc > 0.5 else 'success'}"
+        verdict = sign if each.separates else "could be chance"
         rows.append([each.metric, f"{each.auc:.2f}", f"{each.low:.2f} to {each.high:.2f}", verdict])
-    yield Table(["Metric", "AUC", "95% interval", "Link to outcome"], rows)
+    yield Table(["Metric", "AUC", "95% interval", "Verdict"], rows)
+    if rest := service.separations[SEPARATIONS_SHOWN:]:
+        yield f"The JSON form has {len(rest)} more, nearer to 0.5."
 
 
 def _cost(cost: CostReport) -> Iterator[Block]:
@@ -152,11 +175,13 @@ def _cost(cost: CostReport) -> Iterator[Block]:
     if cost.total_usd is None:
         yield f"Unknown, as no session has a cost.{no_price}"
         return
-    yield (
-        f"{dollars(cost.total_usd)} over the {cost.priced_sessions:,} of {counted(cost.sessions, 'session')} that "
-        f"have a cost. Wasted on repeated tool calls: {dollars(cost.wasted_usd)}.{no_price}"
-    )
-    for title, lines in (("Model", cost.by_model), ("Agent", cost.by_agent), ("Day (UTC)", cost.by_day[-DAYS_SHOWN:])):
+    priced = counted(cost.priced_sessions, "session")
+    if cost.priced_sessions < cost.sessions:
+        priced += f", with no cost known for {cost.sessions - cost.priced_sessions:,} more"
+    wasted = f"Wasted on repeated tool calls: {dollars(cost.wasted_usd)}."
+    yield f"{dollars(cost.total_usd)} for {priced}. {wasted}{no_price}"
+    day = f"Day (UTC), the last {DAYS_SHOWN}" if len(cost.by_day) > DAYS_SHOWN else "Day (UTC)"
+    for title, lines in (("Model", cost.by_model), ("Agent", cost.by_agent), (day, cost.by_day[-DAYS_SHOWN:])):
         several = len({line.service for line in lines}) > 1
         names = [_name(line.name) + (f" ({_name(line.service)})" if several else "") for line in lines]
         if rows := [[n, f"{line.sessions:,}", dollars(line.cost_usd)] for n, line in zip(names, lines, strict=True)]:

@@ -15,8 +15,8 @@ from otelmetrics.model.errors import UserError
 from otelmetrics.model.records import to_datetime
 from otelmetrics.population.advice import advice, advice_on_changes
 from otelmetrics.population.calculators import MIN_SESSIONS_TO_SCORE, reliability
-from otelmetrics.population.drift import compare
-from otelmetrics.population.measures import NO_DRIFT_TEST, NO_OUTCOMES, Measured, measure, measure_drift
+from otelmetrics.population.drift import MIN_SESSIONS, compare
+from otelmetrics.population.measures import NO_OUTCOMES, Measured, measure, measure_drift
 from otelmetrics.population.report_types import CostReport, Release, Report, Separation, ServiceReport, Standing, Trend
 from otelmetrics.population.separation import MIN_OF_EACH, SAMPLE, separations
 from otelmetrics.store import spend
@@ -32,7 +32,6 @@ TREND_POINTS = 5
 RELEASES = 20  # the latest, for each service
 WHY_MISSING = {
     "trend": f"it needs {MIN_SESSIONS_TO_SCORE} sessions in each half of the period",
-    "drift": NO_DRIFT_TEST,
     "separations": f"it needs {MIN_OF_EACH} failures and {MIN_OF_EACH} successes, and a metric that varies",
 }
 
@@ -71,7 +70,14 @@ def _services(runs: Runs, measured: list[Measured], settings: Settings) -> list[
     if not (services := [each for each in measured if not each.subject.part]):
         return []
     options, subjects = settings.population, [service.subject for service in services]
-    releases, trends = _releases(runs, options), _trends(runs.of(subjects), options)
+    # A half or a release that set its own expectations would never have a new tool.
+    expected = {service.subject.service: service.expected_tools for service in services}
+    alike = options.model_copy(update={"expected_tools": expected})
+    releases, trends = _releases(runs, alike), _trends(runs.of(subjects), alike)
+    periods = "the period" if runs.since else f"the last {options.window_hours:g} hours"
+    why_missing = WHY_MISSING | {
+        "drift": f"it needs {MIN_SESSIONS} sessions in {periods}, and {MIN_SESSIONS} in as long a time before"
+    }
     drifts = measure_drift(runs, subjects, options)
     several = {name for name, its in releases.items() if len(its) > 1}
     recommendations = advice(runs.of(subjects), services, settings.metrics, several)
@@ -92,7 +98,7 @@ def _services(runs: Runs, measured: list[Measured], settings: Settings) -> list[
             recommendations=[*advice_on_changes(releases[name], drifts.get(key)), *recommendations[key]],
             separations=_separations(runs, service, options),
         )
-        report.unknown |= {part: why for part, why in WHY_MISSING.items() if not getattr(report, part)}
+        report.unknown |= {part: why for part, why in why_missing.items() if not getattr(report, part)}
         if "success_rate" in report.unknown:
             report.unknown["separations"] = NO_OUTCOMES
         reports.append(report)

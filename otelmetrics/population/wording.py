@@ -1,9 +1,10 @@
 """Numbers and changes as people read them."""
 
-from otelmetrics.population.drift import Change
+from otelmetrics.population.drift import RATES, Change
+from otelmetrics.store.samples import MIXES
 
 MAX_NAME = 160
-SHARES = ("tool_error_rate", "retry_explosion_rate", "success_rate", "token_budget_pressure", "path_mix", "tool_mix")
+SHARES = (*RATES, *MIXES, "tool_variance", "branch_instability", "token_budget_pressure")
 
 
 def amount(metric: str, value: float | None) -> str:

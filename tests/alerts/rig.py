@@ -20,9 +20,10 @@ def failures(*numbers, name="search", **fields):
 
 
 class Rig:
-    def __init__(self, database, folder, *, role="all", leads=True, kafka=None, **alerts):
+    def __init__(self, database, folder, *, role="all", leads=True, kafka=None, judge=None, **alerts):
         folder.mkdir(exist_ok=True)
-        settings = Settings(data_dir=folder, schedule_interval=0.05, alerts=alerts).model_copy(update={"role": role})
+        settings = Settings(data_dir=folder, schedule_interval=0.05, alerts=alerts, judge=judge or {})
+        settings = settings.model_copy(update={"role": role})
         self.database, self.settings, self.leads = database, settings, leads
         self.publisher = Publisher(database, kafka)
         scorer = Scorer(settings.metrics)

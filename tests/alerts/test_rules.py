@@ -26,7 +26,9 @@ async def test_the_fourth_identical_failure_fires_while_the_session_is_open(rig)
     assert one.buffer.open_sessions == 1
     assert (alert.rule, alert.severity, alert.session_id) == ("retry_explosion", "critical", "s")
     assert int(alert.span_id, 16) == 4
-    assert alert.message == "retry_explosion is 1 (rule: at least 1), tool 'search'"
+    assert alert.message == (
+        "'search' failed more than 3 times in a row with the same arguments (retry_explosion is 1, rule: at least 1)"
+    )
 
 
 async def test_it_fires_once_across_growth_replay_restart_and_a_late_earlier_span(rig):
@@ -60,6 +62,28 @@ async def test_the_other_default_rules(rig):
     )
     fired = {alert.session_id: alert.rule for alert in one.alerts()}
     assert fired == {"loop": "loop", "same": "repeated_calls", "full": "token_pressure"}
+    assert one.alerts(rule="loop")[0].message.startswith("the steps ['b', 'a'] went round in a loop (turn_cycles is 3")
+    assert "filled 80% of its context window" in one.alerts(rule="token_pressure")[0].message
+
+
+async def test_a_conversation_whose_turns_take_the_same_route_is_no_loop(rig, database):
+    one = rig()
+    for turn in range(1, 6):
+        start, where = turn * 100, {"trace": turn, "session": "s"}
+        await one.send(
+            agent(1, "clerk", start=start, end=start + 9, **where),
+            chat(2, user=f"Question {turn}", parent=1, start=start + 1, **where),
+            tool(3, arguments=str(turn), result="r", parent=1, start=start + 3, **where),
+        )
+    assert database.column("SELECT [metrics['cycles_count'], metrics['turn_cycles']] FROM sessions") == [[4, 0]]
+    assert one.alerts() == []
+
+
+async def test_a_rule_can_watch_a_rubric_of_the_users_own(rig):
+    judge = {"rubrics": [{"name": "polite", "question": "Is it polite?"}]}
+    one = rig(judge=judge, rules={"rude": {"metric": "polite", "below": 0.5}})
+    await one.publisher.rows([population("polite", 0.2, level="session", session_id="s", reason="It swears.")])
+    assert [alert.message for alert in one.alerts()] == ["'It swears.' (polite is 0.2, rule: below 0.5)"]
 
 
 async def test_span_and_agent_rules_with_filters(rig):
@@ -93,7 +117,7 @@ async def test_a_population_rule_rests_after_it_fires_and_says_when_data_is_lack
         await process.publisher.rows(rows)
         await process.publisher.rows(rows)
     assert [(alert.service, alert.agent) for alert in process.alerts()] == [("shop", "")]
-    assert process.alerts()[0].message.endswith(", tool_error_rate from 0.05 to 0.15")
+    assert process.alerts()[0].message.startswith("tool_error_rate went from 0.05 to 0.15 (")
     assert caplog.text.count("Rule drift has no value for 'new': 'too few sessions'") == 2
     await rig(rules={"drift": {"agent": "*"}}).publisher.rows(rows)
     assert [alert.agent for alert in process.alerts()] == ["a", ""]

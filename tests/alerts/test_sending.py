@@ -74,7 +74,7 @@ def test_a_server_posts_lists_and_counts_an_alert(tmp_path, hook):
     with server.Server(tmp_path, env=env) as running:
         running.send(request(*failures(1, 2, 3, 4, session="s\n1")))
         (posted,) = server.eventually(lambda: hook.taken)
-        assert posted["text"].startswith("retry_explosion (critical): retry_explosion is 1")
+        assert posted["text"].startswith("retry_explosion (critical): 'search' failed more than 3 times")
         running.flush()
         (alert,) = running.client.get("/api/v1/alerts", params={"session_id": "s\n1"}).json()["alerts"]
         assert alert["details"]["tool"] == "search"

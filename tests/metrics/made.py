@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from otelmetrics.config.metrics import MetricSettings
 from otelmetrics.metrics import Scorer
-from otelmetrics.model.session import Session, Step
+from otelmetrics.model.session import Session, Step, Turn
 from otelmetrics.model.span import Span, Usage
 
 START = int(datetime(2026, 3, 1, 12, tzinfo=UTC).timestamp()) * 10**9
@@ -39,6 +39,7 @@ def session(*steps, **fields):
             each.span.start = START + place * 10**9
             each.span.end += each.span.start
     whole = _part(steps, "", fields)
+    whole.turns = whole.turns or [Turn("", "", None, whole.steps)]
     names = dict.fromkeys(each.agent for each in steps if each.agent)
     whole.agents = [_part([each for each in steps if each.agent == name], name, fields) for name in names]
     return whole

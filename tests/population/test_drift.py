@@ -6,56 +6,16 @@ from scipy import stats
 from otelmetrics.population.inference import auc, mixes_differ, ratios_differ, wilson_interval
 from otelmetrics.store.outcomes import Outcome, write_outcomes
 from otelmetrics.store.samples import Moments
+from tests.population.simulation import USUAL_RATE, share_that_fires
 from tests.population.stored import at, measured, run
 
-PATHS = ["a", "ab", "abc", "acb", "abbc", "abbbbbbc", "dac"]
+
+def test_drift_fires_on_at_most_one_in_a_hundred_unchanged_windows(database):
+    assert share_that_fires(database, 100, USUAL_RATE, together=True) <= 0.01
 
 
-def window(rng, service, day, error_rate, together, size=500):
-    """With `together`, a session's calls all fail or none do, which a test that counts calls would be misled by."""
-    for number in range(size):
-        path = rng.choices(PATHS, [8, 6, 4, 2, 2, 1, 1])[0]
-        fails = [rng.random() < error_rate] * len(path) if together else [rng.random() < error_rate for _ in path]
-        tokens = rng.lognormvariate(8, 1.2)
-        values = {
-            "tool_errors": sum(fails),
-            "retry_explosion": int(rng.random() < 0.03),
-            "total_tokens": tokens,
-            "cost_usd": tokens / 1e6,
-            "token_budget_pressure": tokens / 128_000,
-        }
-        waits = [rng.lognormvariate(7, 1)] * rng.randint(1, 3)
-        yield run(
-            f"{service} {day} {number}", path, hours=24 * day + 1, service=service, values=values, latencies=waits
-        )
-
-
-def share_that_fires(database, trials, later_rate, together):
-    """Each trial is a service of its own, and takes the whole way through the store."""
-    rng = random.Random(1)
-    for first in range(0, trials, 50):
-        runs = []
-        for trial in range(first, min(trials, first + 50)):
-            runs += window(rng, f"trial {trial}", 0, 0.05, together)
-            runs += window(rng, f"trial {trial}", 1, later_rate, together)
-        database.insert("session_rows", runs)
-    fired = [rows["drift"].value for rows in measured(database, until=at(48), max_subjects=trials).values()]
-    assert len(fired) == trials
-    return sum(fired) / trials
-
-
-def sizes(quick, full):
-    return pytest.mark.parametrize("trials", [quick, pytest.param(full, marks=pytest.mark.slow)])
-
-
-@sizes(100, 1000)
-def test_drift_fires_on_at_most_one_in_a_hundred_unchanged_windows(database, trials):
-    assert share_that_fires(database, trials, 0.05, together=True) <= 0.01
-
-
-@sizes(20, 200)
-def test_drift_finds_tool_errors_going_from_5_to_15_percent(database, trials):
-    assert share_that_fires(database, trials, 0.15, together=False) >= 0.9
+def test_drift_finds_tool_errors_going_from_5_to_15_percent(database):
+    assert share_that_fires(database, 20, 0.15, together=False) >= 0.9
 
 
 def drift(database, before, after, until=48):

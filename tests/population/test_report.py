@@ -49,14 +49,15 @@ def test_the_release_that_brought_a_retry_storm_is_named(report):
     assert shop.releases[0].changes is None
     texts = " ".join(each.text for each in shop.recommendations)
     assert "From release 1 to 2, retry_explosion_rate went from 0.0% to 50.0%" in texts
-    assert "In 20 sessions (only of release 2), pay failed more than 3 times in a row" in texts
-    assert "pay failed in 100 of 160 calls (62.5%), in 20 sessions" in texts
+    assert "pay failed more than 3 times in a row with the same arguments, in 20 sessions, all of release 2." in texts
+    assert "pay failed 100 of its 160 calls (62.5%), in 20 sessions" in texts
     assert (shop.trend.direction, shop.dominant_penalty, shop.tier) == ("DEGRADING", "branch_instability", "VARIABLE")
 
 
 def test_recommendations_name_the_culprit_and_examples(report):
     named = {each.metric: (each.subject, each.examples) for each in report.services[0].recommendations}
-    assert named["retry_explosion"] == named["repeated_calls"] == ("pay", ["s41", "s43", "s45"])
+    assert named["retry_explosion"] == ("pay", ["s41", "s43", "s45"])
+    assert "repeated_calls" not in named
     assert named["tool_variance"] == (HOSTILE, ["s79"])
     assert named["token_budget_pressure"] == ("homemade", ["s79"])
     assert named["branch_instability"] == ("", ["s00", "s41", "s79"])
@@ -77,7 +78,7 @@ def test_the_cost_report_adds_up_and_leaves_the_unpriced_unknown(report):
 def test_the_report_survives_json_and_span_text_stays_text_in_markdown(report):
     assert msgspec.json.decode(msgspec.json.encode(report), type=Report) == report
     text = markdown(report)
-    assert r"- \<img src=x\>\|\[a\](http\://b)  \[31m is not among" in text
+    assert r"- \<img src=x\>\|\[a\](http\://b)  \[31m is not an expected" in text
     assert "There is no price for homemade" in text
 
 
@@ -104,6 +105,22 @@ def test_a_period_and_a_service_are_chosen_and_agents_ranked(database):
     assert "path_entropy" in {each.metric for each in shop.recommendations}
     with pytest.raises(UserError, match="since must be before until"):
         build_report(database, Settings(), since=at(2), until=at(1))
+
+
+def test_a_new_tool_counts_against_the_later_half_and_its_release(database):
+    runs = [run(n, "ab"[n // 20], hours=n, service_version=str(n // 20)) for n in range(40)]
+    database.insert("session_rows", runs)
+    (shop,) = build_report(database, Settings()).services
+    assert [each.metrics["tool_variance"] for each in shop.releases] == [0, 1]
+    assert shop.trend.direction == "DEGRADING"
+
+
+def test_loops_and_repeats_are_named_with_one_remedy_a_kind(embedded_engine):
+    calls = [tool(n, "ab"[n % 2], arguments="{}", result="r", session="s") for n in range(1, 7)]
+    with scratch_analysis(Settings(), parts_of(*calls)) as database:
+        loop, first, second = build_report(database, Settings()).services[0].recommendations
+    assert (loop.metric, loop.subject, loop.examples) == ("turn_cycles", "b → a", ["s"])
+    assert [(each.subject, "cache them" in each.text) for each in (first, second)] == [("a", True), ("b", False)]
 
 
 def test_only_a_metric_with_evidence_is_said_to_separate(database):

@@ -1,0 +1,39 @@
+"""Alerts in words, with span text made safe for one line of a log."""
+
+from otelmetrics.model.row import Row
+from otelmetrics.store.alerts import Alert
+
+MAX_QUOTED = 200
+# Filled from a row's value and details.
+_SENTENCES = {
+    "retry_explosion": "{tool} failed more than {threshold} times in a row with the same arguments",
+    "turn_cycles": "the steps {block} went round in a loop",
+    "token_budget_pressure": "a call to {model} filled {value:.0%} of its context window",
+}
+
+
+def quoted(text: object) -> str:
+    return repr(text[:MAX_QUOTED] if isinstance(text, str) else text)[: 2 * MAX_QUOTED]
+
+
+def message(row: Row, bound: str, threshold: float) -> str:
+    """What happened, where the row tells, and then the value against the rule."""
+    passed = f"{row.metric} is {round(row.value or 0, 6):.10g}, rule: {bound.replace('_', ' ')} {threshold:.10g}"
+    return f"{cause} ({passed})" if (cause := _cause(row)) else passed
+
+
+def one_line(alert: Alert) -> str:
+    about = {"service": alert.service, "agent": alert.agent, "session": alert.session_id}
+    place = ", ".join(f"{name} {quoted(value)}" for name, value in about.items() if value)
+    return f"{alert.rule} ({alert.severity}): {alert.message}" + (f"; {place}" if place else "")
+
+
+def _cause(row: Row) -> str:
+    if row.metric == "drift":
+        changes = row.details.get("changes", ())
+        return ", ".join(f"{each['metric']} went from {each['before']:.3g} to {each['after']:.3g}" for each in changes)
+    if row.metric in _SENTENCES and row.value and row.details:
+        evidence = {key: quoted(each) for key, each in row.details.items()}
+        return _SENTENCES[row.metric].format_map(evidence | {"value": row.value})
+    named = (f"{key} {quoted(row.details[key])}" for key in ("tool", "block") if key in row.details)
+    return ", ".join([*named, *(quoted(text) for text in (row.label, row.reason) if text)])
