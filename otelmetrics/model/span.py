@@ -68,6 +68,7 @@ class Span(Struct, omit_defaults=True, gc=False):
     session_id: str = ""
     case: str = ""  # test.case.name
     agent: str = ""
+    workflow: str = ""  # of a call: its owner if it has no other and an agent of the session has this name
     maybe_wrapper: bool = False  # a graph or one of its nodes: an agent only if it owns a call
     handed_over: bool = False  # another agent ran just before it, in another trace
     paused: bool = False  # it stopped to wait, as for an approval

@@ -20,6 +20,7 @@ def build_session(session_id: str, traces: Iterable[Trace], *, max_spans: int) -
         steps.sort(key=span_order)
     partial = "capped" if len(steps) > max_spans else ""
     del steps[max_spans:]
+    _own_by_workflow(steps)
     merge_model_calls([step for step in steps if step.kind == "llm"])
     merge_tool_calls([step for step in steps if step.kind == "tool"])
 
@@ -52,6 +53,14 @@ def build_session(session_id: str, traces: Iterable[Trace], *, max_spans: int) -
     session.tools_traced = any(step.span.tool for step in steps) or not _tools_ran(session.llm_calls)
     session.agents = _shares(session)
     return session
+
+
+def _own_by_workflow(steps: list[Step]) -> None:
+    """An agent's span can be in another trace than its calls, which then name it only as their workflow."""
+    if orphans := [step for step in steps if step.span.workflow and not step.agent]:
+        agents = {step.agent for step in steps if step.kind == "agent"}
+        for step in orphans:
+            step.agent = step.span.workflow if step.span.workflow in agents else ""
 
 
 def _fill(session: Session, steps: list[Step], turns: list[Exchange]) -> None:

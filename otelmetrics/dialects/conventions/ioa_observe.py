@@ -6,6 +6,8 @@ from otelmetrics.model.span import Span
 
 
 def _classify(span: Span, attributes: Attributes) -> None:
+    if span.kind in ("llm", "tool") and not span.agent:
+        span.workflow = attributes.name("ioa_workflow")
     if span.kind == "tool":
         span.tool = attributes.name("ioa_entity") or span.tool
     elif span.kind == "agent":
@@ -30,6 +32,7 @@ DIALECT = Dialect(
     fields={
         "agent": ("agent_id",),
         "ioa_entity": ("ioa_observe.entity.name",),
+        "ioa_workflow": ("ioa_observe.workflow.name",),
         "previous_agent": ("ioa_observe.agent.previous",),
         "graph_determinism": ("gen_ai.ioa.graph_determinism_score",),
         "graph_dynamism": ("gen_ai.ioa.graph_dynamism",),
