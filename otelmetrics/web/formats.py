@@ -1,0 +1,69 @@
+"""Values as the page shows them."""
+
+from datetime import UTC, datetime
+
+from msgspec import DecodeError, json
+
+from otelmetrics.model.records import to_datetime
+from otelmetrics.population.wording import dollars, percent, shortened
+
+# A browser would drop these characters, or let them reorder the text around them.
+_VISIBLE = {code: 0x2400 + code for code in range(32)} | dict.fromkeys(
+    [*range(0x202A, 0x202F), *range(0x2066, 0x206A)], 0xFFFD
+)
+_LENGTHS = ((86_400_000, "d"), (3_600_000, "h"), (60_000, "min"), (1000, "s"))
+
+
+def quantity(value: float, unit: str = "") -> str:
+    if value < 0:
+        return f"−{quantity(-value, unit)}"
+    match unit:
+        case "usd":
+            return dollars(value)
+        case "ratio":
+            return percent(value)
+        case "ms":
+            return duration(value)
+        case "flag" if value in (0, 1):
+            return "yes" if value else "no"
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}" if value < 100 else f"{value:.4g}"
+
+
+def duration(milliseconds: float) -> str:
+    for length, unit in _LENGTHS:
+        if milliseconds >= length:
+            return f"{milliseconds / length:,.1f} {unit}"
+    return f"{milliseconds:.0f} ms" if milliseconds >= 10 else f"{milliseconds:.2g} ms"
+
+
+def name(text: str) -> str:
+    return shortened(text).translate(_VISIBLE) or "(unnamed)"
+
+
+def named(names: list[str]) -> list[tuple[str, str]]:
+    """As the options of a menu."""
+    return [(each, each) for each in names if each]
+
+
+def moment(time: datetime | int) -> datetime:
+    """From nanoseconds, or from a time in any zone. A time with no zone is UTC."""
+    return to_datetime(time) if isinstance(time, int) else time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+
+
+def ago(time: datetime) -> str:
+    """The date itself once it is a week old, or if it lies ahead."""
+    milliseconds = (datetime.now(UTC) - time).total_seconds() * 1000
+    if not -60_000 < milliseconds < 7 * 86_400_000:
+        return f"{time.day} {time:%b %Y}"
+    return next((f"{milliseconds // n:.0f} {unit} ago" for n, unit in _LENGTHS[:3] if milliseconds >= n), "just now")
+
+
+def pretty(text: str) -> str:
+    """Indented, if it is JSON that does not fit on a line."""
+    # Indentation grows with the square of the depth.
+    if len(text) < 100 or text.count("[") + text.count("{") > 200:
+        return text
+    try:
+        return json.format(text)
+    except DecodeError:
+        return text

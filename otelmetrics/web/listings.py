@@ -1,0 +1,57 @@
+"""The lists of sessions and of alerts."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from fastapi import Query, Request, Response
+from fastapi.responses import RedirectResponse
+
+from otelmetrics.api.common import Running
+from otelmetrics.store.alerts import page_alerts
+from otelmetrics.store.browse import Only, SessionFilter, Sort
+from otelmetrics.web.rendering import PageNumber, Pager, link, render, views
+from otelmetrics.web.scope import Browsing, Scoped
+
+router = views()
+
+PAGE = 50
+
+
+@router.get("/sessions")
+def sessions(
+    request: Request,
+    scope: Scoped,
+    browser: Browsing,
+    q: Annotated[str, Query(max_length=1000)] = "",
+    agent: str = "",
+    only: Only | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    sort: Sort = "time",
+    order: Literal["asc", "desc"] = "desc",
+    page: PageNumber = 1,
+) -> Response:
+    wanted = SessionFilter(
+        service=scope.service, agent=agent or None, since=since or scope.since, until=until, text=q.strip(), only=only
+    )
+    found, total = browser.find(wanted, sort, ascending=order == "asc", limit=PAGE, offset=(page - 1) * PAGE)
+    if page > 1 and not found:
+        return RedirectResponse(link("sessions", **{**request.query_params, "page": None}))
+    return render(
+        request,
+        "sessions.html",
+        scope=scope,
+        wanted=wanted,
+        narrowed=since or until,
+        kept={key: value for key, value in request.query_params.items() if key not in ("q", "page")},
+        sort=sort,
+        order=order,
+        sessions=found,
+        pager=Pager(page, PAGE, total),
+    )
+
+
+@router.get("/alerts")
+def alerts(request: Request, running: Running, scope: Scoped, cursor: str | None = None) -> Response:
+    found, older = page_alerts(running.database, service=scope.service, since=scope.since, limit=PAGE, cursor=cursor)
+    return render(request, "alerts.html", scope=scope, alerts=found, cursor=cursor, older=older)

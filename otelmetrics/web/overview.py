@@ -1,0 +1,118 @@
+"""The overview, the report, and how to connect an app."""
+
+import time
+from dataclasses import dataclass, replace
+
+from fastapi import Request, Response
+
+from otelmetrics.api.common import Running
+from otelmetrics.config.settings import Settings, split_address
+from otelmetrics.metrics import Unknown
+from otelmetrics.model.row import Result
+from otelmetrics.population import layout
+from otelmetrics.population.measures import Measured, measure
+from otelmetrics.population.report import build_report
+from otelmetrics.store.alerts import page_alerts
+from otelmetrics.store.browse import SessionFilter, has_traces
+from otelmetrics.store.runs import Runs, Subject
+from otelmetrics.web.charts import TimeAxis, round_up, time_axis
+from otelmetrics.web.rendering import render, views
+from otelmetrics.web.scope import Browsing, Scope, Scoped
+
+router = views()
+
+SUBJECTS = 30
+LINES = 5
+
+
+@dataclass(frozen=True)
+class Health:
+    """Of a service or an agent."""
+
+    subject: Subject
+    metrics: dict[str, Result]
+    cost_usd: float | None
+
+
+@router.get("/")
+def overview(request: Request, running: Running, scope: Scoped, browser: Browsing) -> Response:
+    if not scope.services:
+        return connect(request, running, scope)
+    runs = Runs(running.database, scope.since, None, scope.service)
+    axis = _axis(scope)
+    whole, slots = browser.slots(runs, axis.start, axis.step, axis.count)
+    with_agents = replace(runs, agents=True)
+    subjects = with_agents.subjects(SUBJECTS + 1)
+    health = list(map(_health, measure(with_agents, subjects[:SUBJECTS], running.settings.population)))
+    services = [each.subject.service for each in health]
+    spenders = [each for each in health if each.cost_usd and _is_leaf(each, services)]
+    troubled = SessionFilter(service=scope.service, since=scope.since, only="findings")
+    return render(
+        request,
+        "overview.html",
+        scope=scope,
+        axis=axis,
+        whole=whole,
+        slots=slots,
+        round_up=round_up,
+        health=sorted(health, key=lambda each: services.index(each.subject.service)),
+        capped=len(subjects) > SUBJECTS,
+        spenders=sorted(spenders, key=lambda each: -(each.cost_usd or 0))[:LINES],
+        worst=browser.find(troubled, "severity", limit=LINES)[0],
+        alerts=page_alerts(running.database, service=scope.service, since=scope.since, limit=LINES - 1)[0],
+    )
+
+
+@router.get("/report")
+def report(request: Request, running: Running, scope: Scoped) -> Response:
+    found = build_report(running.database, running.settings, since=scope.since, service=scope.service)
+    blocks = [(type(block).__name__, block) for block in layout.blocks(found)]
+    return render(request, "report.html", scope=scope, blocks=blocks[1:], empty=not found.sessions)
+
+
+@router.get("/connect")
+def connect(request: Request, running: Running, scope: Scoped) -> Response:
+    settings, host = running.settings, request.url.hostname or "localhost"
+    return render(
+        request,
+        "connect.html",
+        http=_endpoint(settings, settings.http, host),
+        grpc=_endpoint(settings, settings.grpc, host),
+        needs_token=settings.security.ingest_token is not None,
+        idle_seconds=settings.session_idle,
+        has_sessions=bool(scope.services),
+        has_traces=has_traces(running.database),
+    )
+
+
+def _axis(scope: Scope) -> TimeAxis:
+    """Over the period, less any part of it before the first session."""
+    now = time.time()
+    first = min((extent.first / 1e9 for extent in scope.extents if extent.first), default=now)
+    last = max((extent.last / 1e9 for extent in scope.extents if extent.last), default=now)
+    return time_axis(max(first, scope.since.timestamp()), now) if scope.since else time_axis(first, min(last, now))
+
+
+def _health(measured: Measured) -> Health:
+    metrics = {
+        metric: Result(metric, "", None, "unknown", each.reason)
+        if isinstance(each, Unknown)
+        else Result(metric, "", each.value, label=each.label)
+        for metric, each in measured.results.items()
+    }
+    return Health(measured.subject, metrics, measured.details("cost_usd_mean").get("total"))
+
+
+def _is_leaf(health: Health, services: list[str]) -> bool:
+    """An agent, or a service that has none."""
+    return bool(health.subject.part) or services.count(health.subject.service) == 1
+
+
+def _endpoint(settings: Settings, address: str, reached_as: str) -> str:
+    host, port = split_address(address)
+    if settings.role == "worker":
+        host = "YOUR-GATEWAY"
+    elif host in ("0.0.0.0", "::"):
+        host = reached_as
+    scheme = "https" if settings.security.tls_certificate else "http"
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"

@@ -1,0 +1,217 @@
+"""Every view, over plain HTTP."""
+
+import re
+from html import unescape
+from html.parser import HTMLParser
+from io import StringIO
+
+import pytest
+from rich.console import Console
+
+from otelmetrics.cli.findings import render_findings
+from otelmetrics.config.settings import Settings
+from otelmetrics.store.opening import open_store
+from otelmetrics.store.rows import RowFilter, read_rows
+from otelmetrics.web.rendering import link
+from tests.web.sample import LONG_SPANS, MARKUP, ODD_IDS, TABS, TOKEN, VIEWS
+
+DEMO = "support-demo"
+
+
+class Page(HTMLParser):
+    def __init__(self, reply, status=200):
+        assert reply.status_code == status, reply.text
+        super().__init__()
+        self.html, self.elements, words = reply.text, [], []
+        self.handle_data = words.append
+        self.feed(reply.text)
+        self.text = " ".join(" ".join(words).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+
+    def links(self, **having):
+        return [own["href"] for tag, own in self.elements if tag == "a" and having.items() <= own.items()]
+
+    @property
+    def sessions(self):
+        return self.links(**{"class": "lead"})
+
+
+@pytest.fixture
+def get(site):
+    return lambda address, status=200, **query: Page(site.client.get(link(address, **query)), status)
+
+
+def addresses(session_ids):
+    return [link("session", id=each) for each in session_ids]
+
+
+def stored(site, **query):
+    return site.client.get("/api/v1/sessions", params=query).json()["sessions"]
+
+
+def demo_session(site, metric):
+    return max(stored(site, service=DEMO), key=lambda each: each["metrics"][metric])["session_id"]
+
+
+def test_with_no_data_it_says_how_to_connect(site):
+    texts = {path: Page(reply).text for path, reply in site.empty.items()}
+    assert f"export OTEL_EXPORTER_OTLP_ENDPOINT=http://{site.http}" in texts["/"]
+    assert "No sessions yet" in texts["/sessions"]
+    assert "No alert fired" in texts["/alerts"]
+    assert "No closed session" in texts["/report"]
+    assert "No runs yet" in texts["/runs"]
+
+
+@pytest.mark.parametrize("address", VIEWS, ids=range(len(VIEWS)))
+def test_a_view_needs_the_token_and_keeps_span_text_as_text(site, address):
+    refused = site.client.get(address, auth=None)
+    assert refused.status_code == 401
+    assert refused.headers["www-authenticate"].startswith("Basic")
+    reply = site.client.get(address)
+    assert reply.headers["content-security-policy"].startswith("default-src 'none'; style-src 'self';")
+    page = Page(reply)
+    assert TOKEN not in page.html
+    assert address == "connect" or "<script>document.title" in page.text
+    for tag, attributes in page.elements:
+        assert tag not in ("script", "style")
+        assert not any(name == "style" or name.startswith("on") for name in attributes)
+        assert attributes.get("src", "icon.svg") == "icon.svg"
+        assert re.match(r"(\./|[a-z.]+)(\?|$)|#main$", attributes.get("href", "./"))
+
+
+def test_the_assets_are_served(site, get):
+    for tag, attributes in get("./").elements:
+        if tag == "link":
+            kind = site.client.get(attributes["href"]).raise_for_status().headers["content-type"]
+            assert kind.startswith("text/css" if attributes["rel"] == "stylesheet" else "image/svg+xml")
+
+
+def test_the_overview_agrees_with_the_report(site, get):
+    report = site.client.get("/api/v1/report", params={"service": DEMO}).json()
+    (service,), page = report["services"], get("./", service=DEMO)
+    assert f"Sessions {len(site.demo)} 3 with findings" in page.text
+    assert f"Cost ${report['cost']['total_usd']:.4f}" in page.text
+    assert f"Tool errors {service['metrics']['tool_error_rate']:.1%}" in page.text
+    assert f"p95 {service['metrics']['latency_p95_ms'] / 1000:.1f} s" in page.text
+    for each in [service, *service["agents"]]:
+        assert f"{each['name']} {int(each['score'])} {each['tier'].capitalize()} {each['sessions']}" in page.text
+
+
+def test_it_flags_the_sessions_that_the_terminal_does(site, get):
+    with open_store(Settings(data_dir=site.data_dir)) as database:
+        table = render_findings(read_rows(database, RowFilter(level="session", service=DEMO)))
+    Console(file=(printed := StringIO()), width=200).print(table)
+    flagged = [line.split()[0] for line in printed.getvalue().splitlines() if "chat-" in line and "none" not in line]
+    assert len(flagged) == 3
+    assert get("./", service=DEMO).sessions == addresses(flagged)
+    for only, metric in (("storm", "retry_streak"), ("loop", "cycles_count"), ("costly", "cost_usd")):
+        assert get("sessions", service=DEMO, only=only).sessions == addresses([demo_session(site, metric)])
+
+
+def test_a_slot_of_a_chart_leads_to_its_sessions(site, get):
+    table = get("./", service=DEMO).html.partition("The charts as a table")[2]
+    slots = re.findall(r'<a href="([^"]+)">[^<]+</a></td>\s*<td class="n">(\d+)', table)
+    assert sum(int(count) for _, count in slots) == len(site.demo)
+    for address, count in (slots[0], slots[len(slots) // 2], slots[-1]):
+        assert len(get(unescape(address)).sessions) == int(count)
+
+
+def test_the_list_pages_through_every_session_in_order(site, get):
+    first = get("sessions", sort="cost_usd", order="asc")
+    listed = first.sessions + get(*first.links(rel="next")).sessions
+    costs = {link("session", id=each["session_id"]): each["metrics"].get("cost_usd") for each in stored(site)}
+    assert sorted(listed) == sorted(costs)
+    assert [costs[each] for each in listed] == sorted(costs.values(), key=lambda cost: (cost is None, cost))
+    assert site.client.get("sessions?page=99&q=odd").headers["location"] == "sessions?q=odd"
+
+
+def test_the_filters_narrow_the_list(site, get):
+    assert get("sessions", q=" WARRANTY ").sessions == addresses([demo_session(site, "cost_usd")])
+    assert get("sessions", q="%(id)s").sessions == addresses(["it's \\ %(id)s"])
+    assert get("sessions", agent="help").sessions == addresses(
+        each["session_id"] for each in stored(site, agent="help")
+    )
+    assert "No session matches" in get("sessions", only="open").text
+    assert 0 < len(get("sessions", service=DEMO, period="1h").sessions) < len(site.demo) / 4
+
+
+@pytest.mark.parametrize("number", range(len(ODD_IDS)))
+def test_a_session_id_may_hold_any_character(get, number):
+    (address,) = get("sessions", q=f"odd {number}").sessions
+    assert address == link("session", id=ODD_IDS[number])
+    assert f"User odd {number}" in get(f"{address}&tab=conversation").text
+
+
+def test_an_unknown_value_has_its_reason(get):
+    for page in (get("sessions", service="unpriced"), *(get("session", id="unpriced", tab=tab) for tab in TABS)):
+        assert "unknown No price for home-made" in page.text
+        assert "$0" not in page.text.partition("wasted_cost_usd")[0]
+    overview = get("./", service="unpriced").text
+    assert "Cost Unknown" in overview
+    assert "It needs 5 sessions, and has 1" in overview
+    assert "$" not in overview
+    assert "It leaves out 2 sessions with no usage or no price" in get("./").text
+
+
+def test_a_long_session_comes_in_pages_and_a_link_finds_its_span(get):
+    assert f"1–200 of {LONG_SPANS} spans" in get("session", id="long").text
+    page = get("session", id="long", span=f"{LONG_SPANS:016x}")
+    assert f"401–{LONG_SPANS} of" in page.text
+    assert "the last call failed" in page.html.partition("id=chosen")[2]
+    assert get("session", id="long", only="failed").html.count("<details") == 1
+    assert "least used nodes and edges are left out" in get("session", id="long", tab="graph").text
+    assert "101–200 of" in get("session", id="long", tab="conversation", page=2).text
+
+
+def test_a_session_shows_its_evidence(site, get):
+    storm, loop = demo_session(site, "retry_streak"), demo_session(site, "cycles_count")
+    metrics = get("session", id=storm, tab="metrics", agent="billing")
+    assert "tool refund_payment" in metrics.text
+    chosen = get(metrics.links(**{"class": "id"})[0].removesuffix("#chosen")).html.partition("id=chosen")[2]
+    assert "the gateway answered 503" in chosen.partition("</details>")[0]
+    assert "billing refund_payment Tool call 7 7" in get("session", id=storm, tab="graph").text
+    assert "orders billing Handoff In a cycle 5" in get("session", id=loop, tab="graph").text
+    assert "Calls refund_payment" in get("session", id=storm, tab="conversation").text
+
+
+def test_the_judges_reasoning_is_shown(get):
+    text = get("session", id=MARKUP, tab="judge").text
+    assert "relevance The whole session 0.25" in text
+    assert "Off topic." in text
+    assert "groundedness The whole session Error the model timed out" in text
+    assert "tool_utilization_accuracy 0.5 A fair try." in get("session", id=MARKUP).text
+    assert "No judge is set up" in get("session", id="long", tab="judge").text
+
+
+def test_runs_and_their_comparison(site, get):
+    assert get("runs").links(**{"class": "lead"}) == ["run?id=2-after", "run?id=1-before"]
+    run = get("run", id="2-after")
+    assert "Fail cost_usd <= 0.02 $0.0435" in run.text
+    assert run.text.index("case 9 Fail") < run.text.index("case 0")
+    assert run.sessions == addresses(site.demo[:9])
+    compared = get("compare", baseline="1-before", candidate="2-after").text
+    assert "cost_usd Regressed $0.0145 $0.0435 +$0.0290 (+200.0%)" in compared
+    assert "cost_usd Improved" in get("compare", baseline="2-after", candidate="1-before").text
+    assert "No significant change" in get("compare", baseline="2-after", candidate="2-after").text
+
+
+@pytest.mark.parametrize(
+    ("address", "status", "cause"),
+    [
+        ("session?id=nobody", 404, "No session has this id"),
+        ("session", 400, "id: Field required"),
+        ("run?id=nothing", 404, "No run has this id"),
+        ("sessions?sort=1;drop", 400, "sort: Input should be"),
+        ("sessions?page=0", 400, "page: Input should be"),
+        ("sessions?since=soon", 400, "since: Input should be"),
+        ("alerts?cursor=x", 400, "cursor: not one that"),
+        ("./?service=nobody&path=1&page=x", 200, "No closed session"),
+        ("sessions?since=0001-01-01T00:00%2B05:00", 400, "since: "),
+        ("sessions?since=9999-01-01", 200, "No session matches"),
+        ("session?id=long&tab=metrics&agent=nobody", 200, "No such agent"),
+    ],
+)
+def test_a_bad_address_gets_a_page_with_the_cause(get, address, status, cause):
+    assert cause in get(address, status).text
