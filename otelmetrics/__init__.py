@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from otelmetrics.evals.frameworks import fastapi_target, langchain_target, llamaindex_target, openai_target
     from otelmetrics.library.analysis import Analysis, analyze
     from otelmetrics.library.calculators import (
         branch_instability,
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
         tool_variance,
     )
     from otelmetrics.library.reader import Reader, connect, open_store
+    from otelmetrics.library.suites import SuiteRun, run_suite
     from otelmetrics.library.tracer import Run, trace_run
     from otelmetrics.metrics import Unknown, Value, metric
     from otelmetrics.model.errors import UserError
@@ -29,22 +31,29 @@ __all__ = [
     "Run",
     "Session",
     "Step",
+    "SuiteRun",
     "Unknown",
     "UserError",
     "Value",
     "analyze",
     "branch_instability",
     "connect",
+    "fastapi_target",
+    "langchain_target",
+    "llamaindex_target",
     "metric",
     "open_store",
+    "openai_target",
     "path_entropy",
     "retry_explosion",
+    "run_suite",
     "token_budget_pressure",
     "tool_variance",
     "trace_run",
 ]
 
 _HOMES = {
+    "evals.frameworks": ("fastapi_target", "langchain_target", "llamaindex_target", "openai_target"),
     "library.analysis": ("Analysis", "analyze"),
     "library.calculators": (
         "branch_instability",
@@ -54,6 +63,7 @@ _HOMES = {
         "tool_variance",
     ),
     "library.reader": ("Reader", "connect", "open_store"),
+    "library.suites": ("SuiteRun", "run_suite"),
     "library.tracer": ("Run", "trace_run"),
     "metrics": ("Unknown", "Value", "metric"),
     "model.errors": ("UserError",),

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request, Response
 from msgspec import json
+from pydantic import BaseModel
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from otelmetrics.pipeline.service import Service
@@ -31,6 +32,22 @@ async def _service(request: Request) -> Service:
 
 
 Running = Annotated[Service, Depends(_service)]
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            raise HTTPException(413, f"send at most {limit >> 20} MiB a request")
+    return bytes(body)
+
+
+def takes(body: type[BaseModel]) -> dict[str, Any]:
+    """The `openapi_extra` of a route that reads its body itself, so as to limit its size."""
+    schema = body.model_json_schema(ref_template="#/components/schemas/{model}")
+    SCHEMAS.update(schema.pop("$defs", {}))
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
 
 
 def reply(body: object, status: int = 200) -> Response:

@@ -4,10 +4,10 @@ import asyncio
 from datetime import datetime
 from typing import Literal
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Request, Response
 from msgspec import DecodeError, Struct, json
 
-from otelmetrics.api.common import Running, replies, reply
+from otelmetrics.api.common import Running, read_body, replies, reply
 from otelmetrics.model.errors import UserError
 from otelmetrics.population.layout import markdown
 from otelmetrics.population.report import Report, build_report
@@ -42,11 +42,7 @@ def get_report(
 )
 async def post_outcomes(running: Running, request: Request) -> Response:
     """What really happened in sessions. An outcome may come before its session, and a later one replaces it."""
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_OUTCOMES_BYTES:
-            raise HTTPException(413, f"send at most {MAX_OUTCOMES_BYTES >> 20} MiB of outcomes a request")
+    body = await read_body(request, MAX_OUTCOMES_BYTES)
     try:
         outcomes = json.decode(body.decode("utf-8-sig"), type=list[Outcome])
     except (DecodeError, UnicodeDecodeError, RecursionError) as error:

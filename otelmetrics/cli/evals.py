@@ -1,3 +1,123 @@
+"""Gates and comparisons."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
 import typer
 
+from otelmetrics.cli import failures, runs, suite
+from otelmetrics.cli.options import ClickHouse, Config, DataDir, Since, Until, settings_from
+from otelmetrics.cli.outcomes import Outcomes
+from otelmetrics.cli.terminal import print_table, tell
+from otelmetrics.model.errors import UserError
+
 commands = typer.Typer()
+commands.add_typer(suite.commands, name="suite")
+commands.add_typer(failures.commands)
+
+
+@commands.command()
+def gate(
+    sources: runs.Sources = None,
+    rules: Annotated[Path | None, typer.Option(metavar="FILE", help="A gate file. Flags override it.")] = None,
+    preset: Annotated[
+        Literal["basic", "lenient", "standard", "strict"] | None,
+        typer.Option(case_sensitive=False, help="Ready-made rules. With no rules at all, basic, which needs no judge."),
+    ] = None,
+    require: Annotated[
+        list[str] | None, typer.Option(metavar="RULE", help="Such as 'p95(latency_ms) <= 5000'. May be repeated.")
+    ] = None,
+    skip: Annotated[list[str] | None, typer.Option(metavar="METRIC", help="Drop the rules on this metric.")] = None,
+    min_coverage: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Of the sessions, that must have a value.  [default: 1]")
+    ] = None,
+    since: Since = None,
+    until: Until = None,
+    service: runs.Service = None,
+    outcomes: Outcomes = None,
+    name: runs.Name = "",
+    json: runs.JsonFile = None,
+    junit: runs.JunitFile = None,
+    markdown: runs.MarkdownFile = None,
+    store: Annotated[bool, typer.Option("--store", help="Keep the run in the store.")] = False,
+    data_dir: DataDir = None,
+    clickhouse: ClickHouse = None,
+    config: Config = None,
+) -> None:
+    """Hold sessions to thresholds. Exits with 1 unless every rule is met."""
+    from otelmetrics.evals.documents import read_document, read_fields
+    from otelmetrics.evals.gate import check_gate
+    from otelmetrics.evals.measures import Measures
+    from otelmetrics.evals.rules import Gate
+    from otelmetrics.evals.storage import save_run
+    from otelmetrics.store.opening import open_store
+
+    settings = settings_from(config, data_dir=data_dir, clickhouse=clickhouse)
+    measures = Measures(settings)
+    flags = {"preset": preset, "require": require, "skip": skip, "min_coverage": min_coverage}
+    wanted = read_fields({key: value for key, value in flags.items() if value is not None}, Gate, measures)
+    if rules:
+        wanted = read_document(rules, Gate, measures).overridden_by(wanted)
+    runs.check_outputs(json, junit, markdown)
+
+    finder = runs.Finder(settings, since, until, service)
+    run = finder.find(sources or [], measures.judged(wanted.metrics()), outcomes=outcomes).renewed(name)
+    run.require(check_gate(run, wanted, measures))
+    runs.report_run(run, json, junit, markdown)
+    if store:
+        with open_store(settings, create=True) as database:
+            save_run(database, run)
+        tell(f"Stored as run:{run.id}")
+    raise typer.Exit(not run.passed)
+
+
+@commands.command()
+def compare(
+    baseline: Annotated[str, typer.Argument(metavar="BASELINE", help=runs.SOURCE_HELP)],
+    candidate: Annotated[str, typer.Argument(metavar="CANDIDATE", help="The same, for what is to replace it.")],
+    metric: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this one. May be repeated.")] = None,
+    alpha: Annotated[float, typer.Option(metavar="SHARE", help="The chance of any false finding.")] = 0.05,
+    min_change: Annotated[
+        float, typer.Option(metavar="SHARE", help="The least change that counts, as a share of the baseline.")
+    ] = 0.02,
+    fail_on_regression: Annotated[
+        bool, typer.Option("--fail-on-regression", help="Exit with 1 unless it is improved or unchanged.")
+    ] = False,
+    fail_unless_improved: Annotated[
+        bool, typer.Option("--fail-unless-improved", help="Exit with 1 unless it is improved.")
+    ] = False,
+    since: Since = None,
+    until: Until = None,
+    service: runs.Service = None,
+    json: runs.JsonFile = None,
+    markdown: runs.MarkdownFile = None,
+    data_dir: DataDir = None,
+    clickhouse: ClickHouse = None,
+    config: Config = None,
+) -> None:
+    """Test whether a candidate is worse or better than a baseline."""
+    from otelmetrics.evals import compare as comparing
+    from otelmetrics.evals import formats
+    from otelmetrics.evals.measures import Measures
+
+    comparing.check_levels(alpha, min_change)
+    if baseline == candidate == "-":
+        raise UserError("standard input can be only one of the two")
+    settings = settings_from(config, data_dir=data_dir, clickhouse=clickhouse)
+    measures, finder = Measures(settings), runs.Finder(settings, since, until, service)
+    runs.check_outputs(json, markdown)
+    old, new = (finder.find([each], measures.judged(metric or ()), or_all=not metric) for each in (baseline, candidate))
+    old.name, new.name = (old.name, new.name) if old.name != new.name else (baseline, candidate)
+    found = comparing.compare(old, new, measures, metrics=metric or (), alpha=alpha, min_change=min_change)
+
+    def show() -> None:
+        runs.print_lines(f"{found.candidate} against {found.baseline}: {found.verdict}", *found.reasons, *found.notes)
+        if rows := formats.change_rows(found):
+            print_table(formats.CHANGE_COLUMNS, rows)
+        for title, lines in formats.case_lists(found).items():
+            runs.print_lines(title, *(f"  {line}" for line in lines))
+
+    outputs = {json: lambda: runs.as_json(found), markdown: lambda: formats.comparison_markdown(found).encode()}
+    runs.write_outputs(outputs, show)
+    if fail_unless_improved or fail_on_regression:
+        raise typer.Exit(found.verdict != "improved" and (fail_unless_improved or found.verdict != "unchanged"))

@@ -26,7 +26,7 @@ def import_files(
 
     settings = settings_from(config, data_dir=data_dir, clickhouse=clickhouse, kafka=kafka)
     with open_store(settings, create=True) as database:
-        count = _write(database, settings, load(database, settings, read_parts(paths, settings)))
+        count = write_revisions(database, settings, load(database, settings, read_parts(paths, settings)))
     tell(f"Imported {count:,} new or changed sessions.")
 
 
@@ -46,7 +46,9 @@ def recompute(
     settings = settings_from(config, data_dir=data_dir, clickhouse=clickhouse, kafka=kafka)
     with open_store(settings) as database:
         revisions = batch.recompute(database, settings, since=since, until=until)
-        count = _write(database, settings, revisions, judge_stored(database, settings, since=since, until=until))
+        count = write_revisions(
+            database, settings, revisions, judge_stored(database, settings, since=since, until=until)
+        )
     tell(f"Recomputed {count:,} sessions.")
 
 
@@ -66,11 +68,11 @@ def delete(
     with open_store(settings) as database:
         if not session_exists(database, session_id):
             raise UserError(f"no session {session_id}")
-        _write(database, settings, batch.delete(database, settings, session_id))
+        write_revisions(database, settings, batch.delete(database, settings, session_id))
     tell("Deleted.")
 
 
-def _write(
+def write_revisions(
     database: "Database", settings: "Settings", revisions: Iterable["Revision"], judged: Iterable[list["Row"]] = ()
 ) -> int:
     """Returns the number of sessions written."""

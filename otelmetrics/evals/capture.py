@@ -31,7 +31,7 @@ class Capture:
 
     def __init__(self, settings: Settings) -> None:
         self.parts: dict[str, list[Part]] = {}  # by trace id
-        self.overflowed: set[str] = set()
+        self._overflowed: set[str] = set()
         self._settings = settings
         self._normalizer = Normalizer(settings.telemetry)
         self._room = int(settings.limits.buffer_bytes)
@@ -39,6 +39,12 @@ class Capture:
 
     def expect(self, trace_id: str) -> None:
         self.parts[trace_id] = []
+
+    def gap(self, trace_id: str) -> str:
+        """Why the target's side of a trace is not all there, if that can be told."""
+        if trace_id in self._overflowed:
+            return "the target's spans passed limits.buffer_bytes"
+        return "" if any(part.spans for part in self.parts[trace_id]) else "the target's own spans did not arrive"
 
     def add(self, request: Request) -> None:
         for part in self._normalizer.parts(request):
@@ -53,7 +59,7 @@ class Capture:
         with self._lock:
             self._room -= len(encode_part(part))
             if self._room < 0:
-                self.overflowed.add(part.trace_id)
+                self._overflowed.add(part.trace_id)
             else:
                 self.parts[part.trace_id].append(part)
 

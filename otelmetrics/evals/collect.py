@@ -1,12 +1,12 @@
 """Makes a run of stored sessions, from the rows that the store already has."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 
 from otelmetrics.config.settings import Settings
 from otelmetrics.evals.measures import LATENCY
-from otelmetrics.evals.run import Case, Failure, Run
+from otelmetrics.evals.run import MOCK_NOTE, Case, Failure, Run
 from otelmetrics.metrics import Unknown
 from otelmetrics.metrics.population import POPULATION
 from otelmetrics.model.errors import UserError
@@ -18,7 +18,7 @@ from otelmetrics.store.database import Database
 from otelmetrics.store.eval_runs import CHOSEN, Selection, as_population, selected_sessions, successes
 
 MAX_SESSIONS = 50_000
-_BATCH = 500
+BATCH = 500
 _MAX_FAILURES = 20
 # With no such calls there is nothing to measure, which is not the same as not knowing.
 _NEEDS_TOOL_CALLS = ("tool_error_rate", "tool_correctness", "tool_error", "tool_utilization_accuracy")
@@ -33,32 +33,52 @@ _MADE_OF = {
 
 def collect_run(database: Database, settings: Settings, wanted: Selection, run: Run) -> Run:
     """Gives the run its cases and its values."""
-    session_ids = select(database, wanted, MAX_SESSIONS)
+    session_ids = selected_sessions(database, wanted, MAX_SESSIONS + 1)
+    if len(session_ids) > MAX_SESSIONS:
+        raise UserError(f"a run holds at most {MAX_SESSIONS:,} sessions: choose a shorter time, or one service")
+    if absent := set(wanted.session_ids) - set(session_ids):
+        raise UserError(f"{len(absent):,} of the named sessions were not found, such as {min(absent)[:200]}")
+    read_cases(database, run, session_ids)
     outcomes = successes(database, session_ids, settings.population.outcome_evaluation)
-    still_open = 0
-    for start in range(0, len(session_ids), _BATCH):
-        for record, case in _read(StoreArchive(database), session_ids[start : start + _BATCH]):
-            if case.session_id in outcomes:
-                case.values["success"] = outcomes[case.session_id]
-            elif outcomes:
-                case.unknown["success"] = "it has no outcome"
-            run.cases.append(case)
-            still_open += not record.final
-    if still_open:
-        run.notes.append(
-            f"{still_open:,} of the sessions were open: they may change, and no population metric has them."
-        )
+    for case in run.cases:
+        if case.session_id in outcomes:
+            case.values["success"] = outcomes[case.session_id]
+        else:
+            case.unknown["success"] = "it has no outcome"
     summarise(run)
     if run.cases:
-        _add_population(run, database, settings, wanted)
+        add_population(database, settings, wanted, run)
     return run
 
 
-def select(database: Database, wanted: Selection, limit: int) -> list[str]:
-    session_ids = selected_sessions(database, wanted, limit + 1)
-    if len(session_ids) > limit:
-        raise UserError(f"a run holds at most {limit:,} sessions: choose a shorter time, or one service or version")
-    return session_ids
+def read_cases(database: Database, run: Run, session_ids: list[str]) -> None:
+    still_open = 0
+    for start in range(0, len(session_ids), BATCH):
+        for record, spans, judged in _read(StoreArchive(database), session_ids[start : start + BATCH]):
+            run.cases.append(case := _case(record, spans))
+            add_judged(run, case, judged)
+            still_open += not record.final
+    if still_open:
+        run.notes.append(f"{still_open:,} of the sessions were open, so their values may change.")
+
+
+def add_judged(run: Run, case: Case, rows: Sequence[Row]) -> None:
+    for row in rows:
+        if row.level == "session" and row.value is not None:
+            case.values[row.metric] = row.value
+        elif row.level != "agent":
+            _sample(case, [row])
+        if row.details.get("mock"):
+            note_mock(run)
+    if case.values.get("tool_calls") == 0:
+        for metric in set(_NEEDS_TOOL_CALLS) - case.values.keys() - case.errors.keys():
+            case.unknown.pop(metric, None)
+            case.samples[metric] = []
+
+
+def note_mock(run: Run) -> None:
+    if MOCK_NOTE not in run.notes:
+        run.notes.append(MOCK_NOTE)
 
 
 def summarise(run: Run) -> None:
@@ -70,7 +90,7 @@ def summarise(run: Run) -> None:
     run.means = {metric: fmean(values) for metric, values in sorted(readings.items()) if values}
 
 
-def _add_population(run: Run, database: Database, settings: Settings, wanted: Selection) -> None:
+def add_population(database: Database, settings: Settings, wanted: Selection, run: Run) -> None:
     population = as_population(database, wanted)
     subjects = [each for each in population.subjects(settings.population.max_subjects) if each.part == CHOSEN]
     if len(subjects) != 1 or not (measured := measure(population, subjects, settings.population)):
@@ -89,7 +109,7 @@ def _add_population(run: Run, database: Database, settings: Settings, wanted: Se
     run.pass_hat_k = measured[0].details("pass_hat_k").get("by_k", [])
 
 
-def _read(archive: StoreArchive, session_ids: list[str]) -> Iterator[tuple[SessionRecord, Case]]:
+def _read(archive: StoreArchive, session_ids: list[str]) -> Iterator[tuple[SessionRecord, list[SpanRecord], list[Row]]]:
     records = {record.session_id: record for record in archive.session_records(session_ids) if record.live}
     spans: defaultdict[str, list[SpanRecord]] = defaultdict(list)
     for span in archive.span_records([mark.trace_id for record in records.values() for mark in record.traces]):
@@ -99,10 +119,10 @@ def _read(archive: StoreArchive, session_ids: list[str]) -> Iterator[tuple[Sessi
     for row in archive.judged_rows(session_ids):
         judged[row.session_id].append(row)
     for session_id in filter(records.__contains__, session_ids):
-        yield records[session_id], _case(records[session_id], spans[session_id], judged[session_id])
+        yield records[session_id], spans[session_id], judged[session_id]
 
 
-def _case(record: SessionRecord, spans: list[SpanRecord], judged: list[Row]) -> Case:
+def _case(record: SessionRecord, spans: list[SpanRecord]) -> Case:
     spans.sort(key=lambda span: (span.start, span.trace_id, span.span_id))
     failures = (Failure(span.kind, span.name, span.error) for span in spans if span.failed and span.kind != "other")
     case = Case(
@@ -113,7 +133,7 @@ def _case(record: SessionRecord, spans: list[SpanRecord], judged: list[Row]) -> 
         path=record.path,
         failures=list(dict.fromkeys(failures))[:_MAX_FAILURES],
     )
-    of_session: list[Result | Row] = [*decode_results(record.results), *(r for r in judged if r.level == "session")]
+    of_session = decode_results(record.results)
     for result in of_session:
         if result.value is None:
             _missing(case, result)
@@ -122,18 +142,13 @@ def _case(record: SessionRecord, spans: list[SpanRecord], judged: list[Row]) -> 
         else:
             case.values[result.metric] = result.value
 
-    of_calls: list[Result | Row] = [result for span in spans for result in decode_results(span.results)]
-    of_calls += (row for row in judged if row.level == "span")
+    of_calls = (result for span in spans for result in decode_results(span.results))
     taken = {result.metric for result in of_session}
     _sample(case, (result for result in of_calls if result.metric not in taken))
     if record.latencies:
         case.samples[LATENCY] = record.latencies
     else:
         case.unknown[LATENCY] = "no turn has usable times"
-    if record.values.get("tool_calls") == 0:
-        for metric in set(_NEEDS_TOOL_CALLS) - case.values.keys() - case.errors.keys():
-            case.unknown.pop(metric, None)
-            case.samples[metric] = []
     return case
 
 
@@ -149,8 +164,10 @@ def _missing(case: Case, result: Result | Row) -> None:
     (case.errors if result.status == "error" else case.unknown)[result.metric] = result.reason
 
 
-def _gap(result: Result | Row, record: SessionRecord) -> str:
+def _gap(result: Result, record: SessionRecord) -> str:
     """A sum over only some of the calls is too low, and must not get under a limit. A failed call owes no usage."""
+    if record.partial and result.unit in ("usd", "tokens", "count"):
+        return f"some of its spans are missing ({record.partial})"
     details = result.details or {}
     if unpriced := details.get("unpriced_models"):
         return f"no price for {', '.join(unpriced[:5])}"

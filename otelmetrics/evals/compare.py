@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from otelmetrics.evals import significance
 from otelmetrics.evals.measures import Measure, Measures
-from otelmetrics.evals.run import Case, Run
+from otelmetrics.evals.run import MOCK_NOTE, Case, Run
 from otelmetrics.metrics.registry import Better
 from otelmetrics.model.errors import UserError
 
@@ -59,6 +59,7 @@ class Comparison(Struct, kw_only=True):
     improved: list[CaseChange]
     new: list[CaseChange]
     removed: list[CaseChange]
+    notes: list[str] = []
 
 
 def compare(
@@ -71,6 +72,7 @@ def compare(
     min_change: float = MIN_CHANGE,
 ) -> Comparison:
     """`metrics` limits it to those. `min_change` is the least change that counts, as a share of the baseline."""
+    check_levels(alpha, min_change)
     present = {name for run in (baseline, candidate) for case in run.cases for name in (*case.values, *case.samples)}
     if strange := [name for name in metrics if name not in present and not measures.get(name)]:
         raise UserError(measures.complaint(strange[0]))
@@ -116,7 +118,15 @@ def compare(
         improved=improved,
         new=[_listed(cases[0]) for name, cases in new.items() if name not in old],
         removed=[_listed(cases[0]) for name, cases in old.items() if name not in new],
+        notes=[MOCK_NOTE] if MOCK_NOTE in baseline.notes + candidate.notes else [],
     )
+
+
+def check_levels(alpha: float, min_change: float) -> None:
+    if not 0 < alpha < 1:
+        raise UserError("alpha lies between 0 and 1, as 0.05 does")
+    if not 0 <= min_change <= 1:
+        raise UserError("the least change is a share from 0 to 1, as 0.02 is")
 
 
 def _by_case(run: Run, metric: str) -> dict[str, list[float]]:
@@ -158,8 +168,10 @@ def _change(
 
 def _loss(metric: str, baseline: Run, candidate: Run) -> str:
     """A candidate must not look good because its bad sessions have no value."""
-    if errors := [case.errors[metric] for case in candidate.cases if metric in case.errors]:
-        return f"{metric} failed in {len(errors):,} of the candidate's sessions: {errors[0]}"
+    for side, run in (("candidate", candidate), ("baseline", baseline)):
+        errors = [case.errors[metric] for case in run.cases if metric in case.errors]
+        if errors and (run is candidate or 2 * len(errors) > len(run.cases)):
+            return f"{metric} failed in {len(errors):,} of the {side}'s sessions: {errors[0]}"
     before, after = (fmean(case.readings(metric) is not None for case in run.cases) for run in (baseline, candidate))
     if before >= 0.9 and after < before / 2:
         return f"{metric} is known in {before:.0%} of the baseline's sessions, but {after:.0%} of the candidate's"
@@ -216,7 +228,7 @@ def _changed_cases(
             sides = [[v for case in side[name] for v in case.readings(each.metric) or ()] for side in (old, new)]
             if all(sides):
                 before, after = map(fmean, sides)
-                if abs(after - before) > (_CASE_POINTS if each.unit == "score" else _CASE_SHARE * abs(before)):
+                if abs(after - before) > (_CASE_POINTS if each.unit == "points" else _CASE_SHARE * abs(before)):
                     (worse if _is_worse(after - before, each.better) else better)[each.metric] = (before, after)
         if worse:
             regressed.append(_listed(new[name][0], worse))

@@ -1,6 +1,7 @@
-"""Reads the YAML files that people write, and names the key and line of whatever is wrong in one."""
+"""Reads what people write, and names the key, and in a YAML file the line, of whatever is wrong in it."""
 
-from collections.abc import Iterator, Sequence
+from codecs import BOM_UTF8
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,7 +21,21 @@ _FREE_FORM = {"schema", "metadata", "payload_template"}
 _TEXT, _NULL = "tag:yaml.org,2002:str", "tag:yaml.org,2002:null"
 
 
-def read_document(path: Path, model: type[Model]) -> Model:
+def read_fields(fields: Mapping[str, Any], model: type[Model], context: object = None) -> Model:
+    try:
+        return model.model_validate(fields, context=context)
+    except ValidationError as error:
+        raise UserError(_first_problem(error)[1]) from None
+
+
+def read_json(data: bytes, model: type[Model], context: object = None) -> Model:
+    try:
+        return model.model_validate_json(data.removeprefix(BOM_UTF8), context=context)
+    except ValidationError as error:
+        raise UserError(_first_problem(error)[1]) from None
+
+
+def read_document(path: Path, model: type[Model], context: object = None) -> Model:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -31,7 +46,7 @@ def read_document(path: Path, model: type[Model]) -> Model:
         if not isinstance(root, yaml.MappingNode):
             raise UserError(f"{path}: expected lines of the form `key: value`")
         _prepare(path, root)
-        return model.model_validate(loader.construct_document(root))
+        return model.model_validate(loader.construct_document(root), context=context)
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a secret
@@ -43,13 +58,13 @@ def read_document(path: Path, model: type[Model]) -> Model:
         raise UserError(f"{path}: nested too deeply") from None
     except ValidationError as error:
         assert root
-        place, problem = first_problem(error)
+        place, problem = _first_problem(error)
         raise UserError(f"{path}, line {_line(root, place)}: {problem}") from None
     except ValueError as error:  # such as a date that does not exist
         raise UserError(f"{path}: {error}") from None
 
 
-def first_problem(error: ValidationError) -> tuple[Sequence[str | int], str]:
+def _first_problem(error: ValidationError) -> tuple[Sequence[str | int], str]:
     """A misspelt key comes first, since it is why another is missing."""
     problems = error.errors()
     first = min(problems, key=lambda each: each["type"] != "extra_forbidden")

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from statistics import fmean
 
 from otelmetrics.evals.compare import CaseChange, Comparison
 from otelmetrics.evals.gate import percentile
@@ -54,20 +55,21 @@ def case_rows(run: Run) -> list[list[str]]:
 def suite_lines(run: Run) -> list[str]:
     if run.source != "suite":
         return []
-    counts = Counter(case.status for case in run.cases)
-    lines = [f"Cases: {', '.join(f'{counts[s]} {s}' for s in ('pass', 'warn', 'fail', 'error'))}"]  # type: ignore[index]
+    counts = Counter(str(case.status) for case in run.cases)
+    lines = [f"Cases: {', '.join(f'{counts[s]} {s}' for s in ('pass', 'warn', 'fail', 'error'))}"]
     if valid := [case.values["schema_valid"] for case in run.cases if "schema_valid" in case.values]:
         lines.append(f"Schema: {sum(valid):.0f} of {len(valid)} answers are valid")
     if waits := [wait for case in run.cases for wait in case.readings(LATENCY) or ()]:
         marks = {"min": 0, "p50": 50, "p95": 95, "p99": 99, "max": 100}
         lines.append(f"Latency: {', '.join(f'{k} {percentile(waits, p):,.0f} ms' for k, p in marks.items())}")
+        lines[-1] += f", mean {fmean(waits):,.0f} ms"
     if run.grade:
         known = [name for name in ("correctness", "structure", "performance") if f"suite_{name}" in run.values]
         pillars = ", ".join(f"{name} {run.values[f'suite_{name}']:g}" for name in known)
         lines.append(f"Reliability: {run.values['suite_reliability']:g}, grade {run.grade} ({pillars})")
     if len(run.pass_hat_k) > 1:
         lines.append("Repeats: " + ", ".join(f"pass^{k} {share:.2f}" for k, share in enumerate(run.pass_hat_k, 1)))
-        instability = number(run.values.get("branch_instability")) or "unknown, as no tool calls were traced"
+        instability = number(run.values.get("branch_instability")) or "unknown"
         lines.append(f"Branch instability: {instability}")
     return lines
 
@@ -108,13 +110,17 @@ def _case_line(case: CaseChange) -> str:
 
 
 def run_markdown(run: Run) -> str:
-    blocks = [f"## {_escaped(headline(run))}", _bullets([*suite_lines(run), *run.notes])]
+    blocks = [f"## {_escaped(headline(run))}", _bullets(filter(None, [run.error, *suite_lines(run), *run.notes]))]
     return _joined([*blocks, _table(CHECK_COLUMNS, check_rows(run)), _table(CASE_COLUMNS, case_rows(run))])
 
 
 def comparison_markdown(comparison: Comparison) -> str:
     title = f"{comparison.candidate} against {comparison.baseline}: {comparison.verdict}"
-    blocks = [f"## {_escaped(title)}", _bullets(comparison.reasons), _table(CHANGE_COLUMNS, change_rows(comparison))]
+    blocks = [
+        f"## {_escaped(title)}",
+        _bullets(comparison.reasons + comparison.notes),
+        _table(CHANGE_COLUMNS, change_rows(comparison)),
+    ]
     return _joined([*blocks, *(f"### {name}\n\n{_bullets(lines)}" for name, lines in case_lists(comparison).items())])
 
 
@@ -143,6 +149,9 @@ def junit(run: Run) -> bytes:
 
     suite = TestSuite(_xml(run.name or run.id))
     tests = []
+    if run.status != "completed":
+        tests.append(test := TestCase("the run is complete", "gate", 0))
+        test.result = [Error(_xml(run.error or run.status))]
     for check in run.checks:
         tests.append(test := TestCase(_xml(check.name), "gate", 0))
         if not check.passed:

@@ -7,12 +7,10 @@ import httpx
 
 from otelmetrics.evals.targets import Function, answer_at, filled, trace_headers
 
-__all__ = ["fastapi", "langchain", "llamaindex", "openai_compatible"]
-
 _ANSWER_KEYS = ("output", "answer", "result", "text", "response")
 
 
-def langchain(runnable: Any, *, input_key: str | None = None, output_key: str | None = None) -> Function:
+def langchain_target(runnable: Any, *, input_key: str | None = None, output_key: str | None = None) -> Function:
     """A model, chain or LangGraph graph. With `input_key="messages"`, the question goes as a user's message."""
 
     async def ask(question: str) -> object:
@@ -26,7 +24,7 @@ def langchain(runnable: Any, *, input_key: str | None = None, output_key: str | 
     return ask
 
 
-def llamaindex(engine: Any) -> Function:
+def llamaindex_target(engine: Any) -> Function:
     """A query engine, a chat engine or an agent. A chat engine forgets each case before the next."""
 
     async def run(question: str) -> str:
@@ -42,7 +40,7 @@ def llamaindex(engine: Any) -> Function:
     return ask
 
 
-def openai_compatible(client: Any, model: str, *, system: str = "", **options: Any) -> Function:
+def openai_target(client: Any, model: str, *, system: str = "", **options: Any) -> Function:
     """An `OpenAI` or `AsyncOpenAI` client, at any base URL. `options` go to `chat.completions.create`."""
     instructions = [{"role": "system", "content": system}] if system else []
 
@@ -58,7 +56,7 @@ def openai_compatible(client: Any, model: str, *, system: str = "", **options: A
     return ask
 
 
-def fastapi(
+def fastapi_target(
     app: Any, path: str, *, payload: Mapping[str, Any] | None = None, response_path: str = "response"
 ) -> Function:
     """Any ASGI app, called in this process with no port. Its lifespan does not run."""

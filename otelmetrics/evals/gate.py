@@ -9,7 +9,8 @@ from otelmetrics.evals.measures import Measures
 from otelmetrics.evals.rules import Gate, Rule
 from otelmetrics.evals.run import Case, Check, Run
 
-_EXAMPLES = 3
+EXAMPLES = 3
+_NOT_JUDGED = "it was not judged, which takes `judge.model` and a `judge.sample` that covers it"
 _AGGREGATES: dict[str, Callable[[Sequence[float]], float]] = {
     "": fmean,
     "mean": fmean,
@@ -46,7 +47,7 @@ def _check(run: Run, rule: Rule, min_coverage: float, measures: Measures) -> Che
     elif _is_of_run(run, rule):
         _check_run(check, run, rule)
     else:
-        _check_cases(check, run, rule, min_coverage)
+        _check_cases(check, run, rule, min_coverage, measures)
     return check
 
 
@@ -65,7 +66,7 @@ def _check_run(check: Check, run: Run, rule: Rule) -> None:
         _hold(check, rule, run.values[metric])
 
 
-def _check_cases(check: Check, run: Run, rule: Rule, min_coverage: float) -> None:
+def _check_cases(check: Check, run: Run, rule: Rule, min_coverage: float, measures: Measures) -> None:
     readings = [(case, _readings(case, rule)) for case in run.cases]
     if values := [value for _, each in readings for value in each or ()]:
         aggregate = _AGGREGATES.get(rule.aggregate)
@@ -80,10 +81,10 @@ def _check_cases(check: Check, run: Run, rule: Rule, min_coverage: float) -> Non
     broken = [case for case in missing if not case.errors.keys().isdisjoint(rule.metrics)]
     if broken or (missing and (not values or 1 - len(missing) / len(readings) < min_coverage - 1e-9)):
         at_fault = broken or missing
-        (metric, why), count = Counter(_why(case, rule) for case in at_fault).most_common(1)[0]
+        (metric, why), count = Counter(_why(case, rule, measures) for case in at_fault).most_common(1)[0]
         gap = f"{metric} {'failed' if broken else 'is unknown'} in {count:,} of {len(readings):,} sessions: {why}"
         check.reason = f"{check.reason}; {gap}" if values and not check.passed else gap
-        check.examples = check.examples or list(dict.fromkeys(case.title for case in at_fault))[:_EXAMPLES]
+        check.examples = check.examples or list(dict.fromkeys(case.title for case in at_fault))[:EXAMPLES]
         check.passed = False
 
 
@@ -104,14 +105,16 @@ def _readings(case: Case, rule: Rule) -> list[float] | None:
     return [float(all(met))] if met else []
 
 
-def _why(case: Case, rule: Rule) -> tuple[str, str]:
+def _why(case: Case, rule: Rule, measures: Measures) -> tuple[str, str]:
     metric = min((name for name in rule.metrics if case.readings(name) is None), key=lambda n: n not in case.errors)
     reason = case.errors.get(metric) or case.unknown.get(metric)
-    return metric, reason or "it was not measured (a judged metric needs `judge.model`, and a sample that covers it)"
+    return metric, reason or (
+        _NOT_JUDGED if measures.judged([metric]) else "the telemetry has nothing to measure it by"
+    )
 
 
 def _worst(readings: list[tuple[Case, list[float]]], rule: Rule) -> list[str]:
     sign = 1 if rule.limit.operator.startswith(">") else -1
     ranked = sorted(readings, key=lambda each: min(sign * value for value in each[1]))
     over = (case.title for case, values in ranked if rule.aggregate == "sum" or not all(map(rule.limit.allows, values)))
-    return list(dict.fromkeys(over))[:_EXAMPLES]
+    return list(dict.fromkeys(over))[:EXAMPLES]

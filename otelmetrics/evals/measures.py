@@ -1,9 +1,12 @@
 """The names that a gate or a comparison can use: the registry's metrics, and the few that only a run has."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 
 from otelmetrics.config.settings import Settings
+from otelmetrics.judges.adapters.catalog import ADAPTED
+from otelmetrics.judges.rubrics import added_metrics
 from otelmetrics.metrics import Scorer
 from otelmetrics.metrics.registry import Better
 
@@ -15,27 +18,33 @@ CRITERION = "criteria."
 class Measure:
     unit: str
     better: Better
+    judged: bool = False
 
 
+_POINTS = Measure("points", "higher")  # out of 100
 _OF_RUNS = {
     LATENCY: Measure("ms", "lower"),  # of each turn
-    "score": Measure("score", "higher"),
     "success": Measure("flag", "higher"),  # a session's outcome, or whether a suite's case passed
-    "suite_reliability": Measure("score", "higher"),
-    "suite_correctness": Measure("score", "higher"),
-    "suite_structure": Measure("score", "higher"),
-    "suite_performance": Measure("score", "higher"),
+    **dict.fromkeys(
+        ("score", "suite_reliability", "suite_correctness", "suite_structure", "suite_performance"), _POINTS
+    ),
 }
 
 
 class Measures:
     def __init__(self, settings: Settings) -> None:
-        # Where levels share a name, the session's metric is meant.
-        metrics = sorted(Scorer(settings.metrics).metrics, key=lambda each: each.level == "session")
-        self._known = {each.name: Measure(each.unit, each.better) for each in metrics} | _OF_RUNS
+        metrics = [*Scorer(settings.metrics).metrics, *added_metrics(settings.judge), *ADAPTED.values()]
+        metrics.sort(key=lambda each: each.level == "session")  # where levels share a name, the session's is meant
+        self._known = _OF_RUNS | {
+            each.name: Measure(each.unit, each.better, each.level != "population" and not each.compute)
+            for each in metrics
+        }
 
     def get(self, name: str) -> Measure | None:
-        return Measure("score", "higher") if name.startswith(CRITERION) else self._known.get(name)
+        return _POINTS if name.startswith(CRITERION) else self._known.get(name)
+
+    def judged(self, names: Iterable[str]) -> list[str]:
+        return [name for name in dict.fromkeys(names) if (measure := self.get(name)) and measure.judged]
 
     def complaint(self, name: str) -> str:
         close = get_close_matches(name.lower(), self._known, 1)

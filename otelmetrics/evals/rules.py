@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from math import isfinite
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from otelmetrics.config.section import Section
 from otelmetrics.evals.significance import same
@@ -56,8 +56,9 @@ class Rule:
         return [mark.subject for mark in self.marks] or [self.limit.subject]
 
     @property
-    def key(self) -> tuple[str, str]:
-        return self.aggregate or "mean", "" if self.marks else self.limit.subject
+    def key(self) -> tuple[str, str, str]:
+        """A rule overrides another that bounds the same figure from the same side."""
+        return self.aggregate or "mean", " ".join(sorted(self.metrics)), self.limit.operator[0]
 
     def __str__(self) -> str:
         inner = " and ".join(map(str, self.marks)) or self.limit.subject
@@ -80,8 +81,15 @@ def parse_rule(text: str) -> Rule:
         raise ValueError("a pass rate runs from 0 to 1: write 0.95 or 95%")
     if not any(sign in inner for sign in "<>="):
         raise ValueError("say what passes, as in `pass_rate(cost_usd <= 0.05) >= 0.95`")
-    marks = tuple(_of_metric(_parse_limit(mark)) for mark in re.split(" and ", inner, flags=re.IGNORECASE))
+    marks = tuple(map(parse_condition, re.split(" and ", inner, flags=re.IGNORECASE)))
     return Rule(aggregate, replace(limit, subject=""), marks)
+
+
+def parse_condition(text: str) -> Limit:
+    """On one session's value. Raises `ValueError`."""
+    if not _NAME.fullmatch(re.split("[<>=!]", text)[0].strip()) or not _LIMIT.fullmatch(text.strip()):
+        raise ValueError("expected a condition on one session, such as `cost_usd > 0.05`")
+    return _parse_limit(text.strip())
 
 
 def _parse_limit(text: str) -> Limit:
@@ -128,8 +136,16 @@ PRESETS: dict[Preset, list[str]] = {
 }
 
 
-def _valid_rule(text: str) -> str:
-    parse_rule(text)
+def _known(metric: str, info: ValidationInfo) -> str:
+    """The context of the validation, where it has one, is the `Measures`."""
+    if info.context and metric != "pass_rate" and not info.context.get(metric):
+        raise ValueError(info.context.complaint(metric))
+    return metric
+
+
+def _valid_rule(text: str, info: ValidationInfo) -> str:
+    for metric in parse_rule(text).metrics:
+        _known(metric, info)
     return text
 
 
@@ -147,8 +163,8 @@ class Requirement(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _plain_rule(cls, given: Any) -> Any:
-        return {"rule": _valid_rule(given)} if isinstance(given, str) else given
+    def _plain_rule(cls, given: Any, info: ValidationInfo) -> Any:
+        return {"rule": _valid_rule(given, info)} if isinstance(given, str) else given
 
 
 class Gate(Section):
@@ -156,7 +172,7 @@ class Gate(Section):
 
     preset: Annotated[Preset | None, BeforeValidator(lambda v: v.lower() if isinstance(v, str) else v)] = None
     require: Annotated[list[Requirement], BeforeValidator(listed)] = Field([], max_length=200)
-    skip: Annotated[list[str], BeforeValidator(listed)] = Field([], max_length=200)
+    skip: Annotated[list[Annotated[str, AfterValidator(_known)]], BeforeValidator(listed)] = Field([], max_length=200)
     min_coverage: Coverage = 1.0
 
     def overridden_by(self, other: Self) -> Self:
@@ -165,12 +181,29 @@ class Gate(Section):
         changes = {name: getattr(other, name) for name in other.model_fields_set}
         return self.model_copy(update=changes | {"require": kept + other.require, "skip": self.skip + other.skip})
 
+    def metrics(self) -> list[str]:
+        return [metric for rule in self.rules() for metric in rule.metrics]
+
     def rules(self) -> list[Rule]:
-        """A rule replaces the preset's on the same aggregate of the same metric."""
         own = [replace(parse_rule(each.rule), name=each.name, min_coverage=each.min_coverage) for each in self.require]
         preset = PRESETS[self.preset or "basic"] if self.preset or not own else []
         replaced = {rule.key for rule in own}
-        return _without([rule for rule in map(parse_rule, preset) if rule.key not in replaced] + own, self.skip)
+        kept = [
+            rule for rule in map(parse_rule, preset) if rule.key not in replaced and rule.aggregate not in self.skip
+        ]
+        return _without([_remarked(rule, own) for rule in kept] + own, self.skip)
+
+
+def _remarked(rule: Rule, own: Sequence[Rule]) -> Rule:
+    """A looser limit also loosens the preset's pass rate, which would otherwise go on enforcing the old one."""
+    looser = {
+        mark: replace(each.limit, operator=mark.operator)
+        for mark in rule.marks
+        for each in own
+        if each.aggregate != "sum" and each.key[1:] == (mark.subject, mark.operator[0]) and not each.marks
+        if not mark.allows(each.limit.number)
+    }
+    return replace(rule, marks=tuple(looser.get(mark, mark) for mark in rule.marks))
 
 
 def _without(rules: Sequence[Rule], metrics: Collection[str]) -> list[Rule]:

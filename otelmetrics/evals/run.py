@@ -7,13 +7,14 @@ import secrets
 from datetime import UTC, datetime
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 CaseStatus = Literal["pass", "warn", "fail", "error"]
+MOCK_NOTE = "The mock model gave the judged scores, so they mean nothing."
 
 
 class Failure(Struct, frozen=True, gc=False):
-    """A call that failed."""
+    """A call that failed or, in a suite, the target or one of the test's expectations."""
 
     kind: str
     name: str
@@ -87,6 +88,10 @@ class RunSummary(Struct, kw_only=True, tag_field="format", tag="otelmetrics.run.
 
 class Run(RunSummary, kw_only=True, tag="otelmetrics.run.1"):
     cases: list[Case] = []
+
+    def renewed(self, name: str) -> "Run":
+        """The same cases under a new id, so that new checks do not replace those of a stored run."""
+        return structs.replace(self, id=_new_id(), created=datetime.now(UTC), name=name or self.name)
 
     def require(self, checks: list[Check]) -> None:
         self.checks = checks

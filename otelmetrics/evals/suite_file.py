@@ -12,7 +12,8 @@ from pydantic import BeforeValidator, Field, ValidationError, field_validator, m
 
 from otelmetrics.config.section import Section
 from otelmetrics.config.telemetry import TelemetrySettings
-from otelmetrics.evals.documents import Misplaced, first_problem, read_document
+from otelmetrics.evals.documents import Misplaced, read_document, read_fields
+from otelmetrics.evals.measures import Measures
 from otelmetrics.evals.rules import Gate, listed
 from otelmetrics.model.errors import UserError
 
@@ -74,7 +75,7 @@ class Target(Section):
 
 
 class Criterion(Section):
-    key: str = Field(pattern=r"^[\w.-]{1,80}$")
+    key: str = Field(min_length=1, max_length=80)
     label: str = ""
     description: str = ""
     weight: Weight = 50
@@ -164,11 +165,8 @@ class Suite(Section):
         return kept
 
 
-def read_suite(source: str | Path | Mapping[str, Any]) -> Suite:
+def read_suite(source: str | Path | Mapping[str, Any], measures: Measures) -> Suite:
     if isinstance(source, str | Path):
-        suite = read_document(Path(source), Suite)
+        suite = read_document(Path(source), Suite, measures)
         return suite.model_copy(update={"name": suite.name or Path(source).stem})
-    try:
-        return Suite.model_validate({"name": "suite", **source})
-    except ValidationError as error:
-        raise UserError(f"suite: {first_problem(error)[1]}") from None
+    return read_fields({"name": "suite", **source}, Suite, measures)

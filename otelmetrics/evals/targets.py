@@ -62,6 +62,10 @@ class Caller:
         if self._command and not shutil.which(self._command[0]):
             raise UserError(f"target.command: there is no program {self._command[0]}")
 
+    @property
+    def runs_a_command(self) -> bool:
+        return bool(self._command)
+
     def ask(self, question: str) -> str:
         """Raises `TargetFailed`."""
         answer = self._call(self._function, question) if self._function else self._run(question)

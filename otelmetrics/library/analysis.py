@@ -26,7 +26,7 @@ from otelmetrics.store.rows import RowFilter, read_rows
 
 Source = str | PathLike[str] | ReadableSpan
 # A scratch store may live in the folder of another, which must then outlast it.
-_ONE_AT_A_TIME = threading.RLock()
+ONE_AT_A_TIME = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def analyze(
     settings, tally = load_settings(config), Tally()
     known = _outcomes(outcomes or {})
     sources = [source] if isinstance(source, str | PathLike) or not isinstance(source, Iterable) else source
-    with _ONE_AT_A_TIME, scratch_analysis(settings, normalise(_requests(sources), settings, tally)) as database:
+    with ONE_AT_A_TIME, scratch_analysis(settings, normalise(_requests(sources), settings, tally)) as database:
         write_outcomes(database, known)
         if known and (unmatched := count_unmatched(database)):
             warnings.warn(f"no session in the input has the id of {unmatched:,} of the outcomes", stacklevel=2)

@@ -1,0 +1,20 @@
+#!/bin/sh
+# Gates a good and a regressed version of the agent. It succeeds only if the first passes and the second fails.
+set -eu
+suite="$(dirname "$0")/suite.yaml"
+runs="$(mktemp -d)"
+trap 'rm -r "$runs"' EXIT
+
+echo "== The good version"
+AGENT_VERSION=1 otelmetrics suite run "$suite" --repeat 2 --name "version 1" --json "$runs/1.json"
+
+echo "== The regressed version"
+status=0
+AGENT_VERSION=2 otelmetrics suite run "$suite" --repeat 2 --name "version 2" --json "$runs/2.json" || status=$?
+test "$status" -eq 1
+
+echo "== What changed"
+otelmetrics compare "$runs/1.json" "$runs/2.json" --metric score --metric cost_usd --metric tool_errors
+
+echo "== Why"
+otelmetrics rca "$runs/2.json" --failing "tool_errors > 0"

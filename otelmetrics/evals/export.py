@@ -1,0 +1,118 @@
+"""Failures as training data, or as the tests of a new suite."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import yaml
+
+from otelmetrics.evals.diagnosis import Rewrite, ask_of_each
+from otelmetrics.evals.measures import LATENCY
+from otelmetrics.evals.run import Case
+from otelmetrics.judges import Judge, JudgeError
+from otelmetrics.judges.fitting import fit
+
+Layout = Literal["dpo", "sft", "openai", "suite"]
+EXPECTED = "expected_answer"
+
+
+@dataclass
+class Example:
+    case: Case
+    answer: str  # the better one
+    source: str = EXPECTED
+    model: str = ""
+    score: float = 100
+    failure_type: str = ""
+    reasoning: str = ""
+
+    @property
+    def origin(self) -> dict[str, str]:
+        known = {"session_id": self.case.session_id, "source": self.answer and self.source, "model": self.model}
+        return {key: text for key, text in known.items() if text}
+
+
+def usable(failures: Iterable[Case], layout: Layout, left_out: Counter[str]) -> Iterator[Case]:
+    seen = set()
+    for case in failures:
+        key = case.input, case.output if layout == "dpo" else ""
+        if not case.input.strip():
+            left_out["no question was recorded"] += 1
+        elif _was_cut(case.input) or (layout == "dpo" and _was_cut(case.output)):
+            left_out["the text was cut"] += 1
+        elif layout != "suite" and len(case.samples.get(LATENCY, ())) > 1:
+            left_out["several turns, so the last answer is not to the first question"] += 1
+        elif layout == "dpo" and not case.output:
+            left_out["no answer to reject"] += 1
+        elif key in seen:
+            left_out["a repeat of another"] += 1
+        else:
+            seen.add(key)
+            yield case
+
+
+def _was_cut(text: str) -> bool:
+    return fit([{"role": "user", "text": text[-50:]}], 1000)[1] > 0
+
+
+def expected(cases: Iterable[Case], layout: Layout, left_out: Counter[str]) -> Iterator[Example]:
+    for case in cases:
+        if case.expected.strip() or layout == "suite":
+            yield Example(case, case.expected.strip(), reasoning=case.reason)
+        else:
+            left_out["no expected answer (--mine has a model write one)"] += 1
+
+
+def mined(judge: Judge, cases: Sequence[Case], errors: list[JudgeError]) -> Iterator[Example]:
+    for case, verdict in zip(cases, ask_of_each(judge, cases, Rewrite), strict=True):
+        if isinstance(verdict, JudgeError):
+            errors.append(verdict)
+        else:
+            new, source = verdict.value, "mock" if verdict.mock else "model-written"
+            yield Example(case, new.answer, source, verdict.model, new.confidence, new.failure_type, new.reasoning)
+
+
+def training_line(example: Example, layout: Layout, system: str) -> dict[str, Any]:
+    case, score = example.case, example.case.values.get("score")
+    if layout == "dpo":
+        return {
+            "prompt": case.input,
+            "chosen": example.answer,
+            "rejected": case.output,
+            "chosen_score": example.score,
+            "rejected_score": score,
+            "failure_type": example.failure_type or None,
+            "judge_reasoning": example.reasoning,
+            "metadata": example.origin,
+        }
+    if layout == "sft":
+        metadata = {"score": score, "status": case.status or "fail", "judge_reasoning": example.reasoning}
+        return {"prompt": case.input, "completion": example.answer, "metadata": metadata | example.origin}
+    said = {"system": system, "user": case.input, "assistant": example.answer}
+    line = {"messages": [{"role": role, "content": text} for role, text in said.items() if text]}
+    return line if example.source == EXPECTED else {**line, "metadata": example.origin}
+
+
+def suite_document(examples: Iterable[Example]) -> str:
+    tests = (
+        {
+            "question": each.case.input,
+            "expected_answer": each.answer,
+            "context": each.case.context,
+            "tags": list(dict.fromkeys([*each.case.tags, "regression"])),
+            "metadata": each.origin,
+        }
+        for each in examples
+    )
+    document = {"tests": [{key: value for key, value in test.items() if value} for test in tests]}
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        """Only between double quotes does every line break and control character come back as it was."""
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if text.isprintable() else '"')
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)

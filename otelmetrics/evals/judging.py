@@ -1,0 +1,56 @@
+"""Has the judge score what a run needs and the store lacks. The scores go into the run, and not into the store."""
+
+from collections.abc import Iterator, Sequence
+
+from otelmetrics.config.settings import Settings
+from otelmetrics.evals.collect import BATCH, add_judged, summarise
+from otelmetrics.evals.run import Case, Run
+from otelmetrics.judges import Judge, find_metric, judge_session, judged_metrics
+from otelmetrics.judges.parallel import in_parallel
+from otelmetrics.model.row import Row
+from otelmetrics.model.session import Session
+from otelmetrics.pipeline.reading import read_sessions
+from otelmetrics.store.database import Database
+from otelmetrics.store.judged import chosen_among
+
+
+def with_judge(settings: Settings, **changes: object) -> Settings:
+    return settings.model_copy(update={"judge": settings.judge.model_copy(update=changes)})
+
+
+def configured_metrics(settings: Settings) -> list[str]:
+    """For a run that names none. Those of spans are left out, since each span would cost a call."""
+    return [metric.name for metric in judged_metrics(settings.judge) if metric.level == "session"]
+
+
+def judge_run(database: Database, settings: Settings, judge: Judge, run: Run, metrics: Sequence[str]) -> None:
+    """It keeps to `judge.sample`."""
+    if not judge.model:
+        return
+    for name in metrics:
+        find_metric(name, settings.judge)  # an adapter's library may be missing
+    cases = {case.session_id: case for case in run.cases if _lacking(case, metrics)}
+
+    def sessions() -> Iterator[Session]:
+        ids = list(cases)
+        for start in range(0, len(ids), BATCH):
+            chosen = list(chosen_among(database, settings.judge, ids[start : start + BATCH]))
+            for record, session in read_sessions(database, settings, chosen):
+                if "expired" not in (record.partial, session.partial):
+                    yield session
+
+    def score(session: Session) -> tuple[Case, list[Row]]:
+        case = cases[session.id]
+        return case, judge_session(judge, session, _lacking(case, metrics))
+
+    for done in in_parallel(score, sessions(), settings.judge.concurrency):
+        for case, rows in done:
+            for row in rows:
+                case.errors.pop(row.metric, None)
+                case.samples.pop(row.metric, None)
+            add_judged(run, case, rows)
+    summarise(run)
+
+
+def _lacking(case: Case, metrics: Sequence[str]) -> list[str]:
+    return [name for name in metrics if case.readings(name) is None and name not in case.unknown]
