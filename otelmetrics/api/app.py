@@ -1,11 +1,13 @@
 """The application on the API port."""
 
 import asyncio
+import json
 import logging
 from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 
 from otelmetrics import web
 from otelmetrics.api import alerts, evals, health, mce, reports, sessions
@@ -34,12 +36,20 @@ def create_api(service: Gateway, stopping: asyncio.Event) -> FastAPI:
         for router in STORE_ROUTERS:
             app.include_router(router)
     app.add_exception_handler(UserError, _bad_request)
+    app.add_exception_handler(RequestValidationError, _invalid_request)
     app.add_exception_handler(StoreError, _store_failed)
     return app
 
 
 def _bad_request(_: Request, error: Exception) -> Response:
     return reply({"detail": str(error)}, 400)
+
+
+def _invalid_request(_: Request, error: Exception) -> Response:
+    """FastAPI's own handler fails where the input that it quotes is NaN, half a character or not UTF-8."""
+    assert isinstance(error, RequestValidationError)
+    faults = json.loads(json.dumps(error.errors(), default=str), parse_constant=str)
+    return Response(json.dumps({"detail": faults}), 422, media_type="application/json")
 
 
 def _store_failed(_: Request, error: Exception) -> Response:
