@@ -1,22 +1,24 @@
 """Replies that have been paid for, in a file that outlives a run and its temporary store.
 
 A reply may quote the conversation, so it is encrypted with a key that is derived from the whole question and is kept
-nowhere. Once a session is deleted or has expired, nothing here can be read or tied to it.
+nowhere. Once a session is deleted or has expired, only someone who has its text can read what was said of it.
 """
 
 import logging
-import os
 import sqlite3
 import threading
+from base64 import urlsafe_b64encode
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from hashlib import sha256, shake_256
+from hashlib import sha256
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from cryptography.fernet import Fernet, InvalidToken
+
 log = logging.getLogger(__name__)
 
-SCHEMA = "CREATE TABLE IF NOT EXISTS replies (id INTEGER PRIMARY KEY, name BLOB UNIQUE, nonce BLOB, sealed BLOB)"
+SCHEMA = "CREATE TABLE IF NOT EXISTS replies (id INTEGER PRIMARY KEY, name BLOB UNIQUE, sealed BLOB)"
 
 
 class ReplyCache:
@@ -38,18 +40,20 @@ class ReplyCache:
             yield
 
     def get(self, question: bytes) -> bytes | None:
-        found = self._run(("SELECT nonce, sealed FROM replies WHERE name = ?", (_name(question),)))
-        return _toggle(question, *found[0]) if found else None
+        found = self._run(("SELECT sealed FROM replies WHERE name = ?", (_name(question),)))
+        try:
+            return _cipher(question).decrypt(found[0][0]) if found else None
+        except InvalidToken:  # damaged, so it is asked again
+            return None
 
     def put(self, question: bytes, reply: bytes) -> None:
-        nonce = os.urandom(16)
-        entry = (_name(question), nonce, _toggle(question, nonce, reply))
+        entry = (_name(question), _cipher(question).encrypt(reply))
         self._run(
-            ("INSERT OR REPLACE INTO replies (name, nonce, sealed) VALUES (?, ?, ?)", entry),
+            ("INSERT OR REPLACE INTO replies (name, sealed) VALUES (?, ?)", entry),
             ("DELETE FROM replies WHERE id <= last_insert_rowid() - ?", (self._entries,)),
         )
 
-    def _run(self, *statements: tuple[str, tuple[object, ...]]) -> list[tuple[bytes, bytes]]:
+    def _run(self, *statements: tuple[str, tuple[object, ...]]) -> list[tuple[bytes]]:
         if not self._entries:
             return []
         try:
@@ -68,7 +72,5 @@ def _name(question: bytes) -> bytes:
     return sha256(b"name" + question).digest()
 
 
-def _toggle(question: bytes, nonce: bytes, data: bytes) -> bytes:
-    """Encrypts or decrypts, with SHAKE-256 as a stream cipher."""
-    stream = shake_256(nonce + question).digest(len(data))
-    return (int.from_bytes(data) ^ int.from_bytes(stream)).to_bytes(len(data))
+def _cipher(question: bytes) -> Fernet:
+    return Fernet(urlsafe_b64encode(sha256(b"key" + question).digest()))

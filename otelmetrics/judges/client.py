@@ -121,9 +121,13 @@ def _post(endpoint: Endpoint, request: dict[str, Any], timeout: float) -> object
     import httpx
 
     assert endpoint.url
+    model = endpoint.model.removeprefix("openai/")
+    # Reasoning models take no temperature, and have another name for the output limit.
+    options = _litellm().get_optional_params(model=model, custom_llm_provider="openai", drop_params=True, **request)
+    options.pop("extra_body", None)
     reply = httpx.post(
         f"{endpoint.url.get_secret_value()}/chat/completions",
-        json=request | {"model": endpoint.model.removeprefix("openai/")},
+        json=options | {"model": model, "messages": request["messages"]},
         headers={"Authorization": f"Bearer {endpoint.key.get_secret_value()}"} if endpoint.key else {},
         timeout=timeout,
     )

@@ -4,6 +4,8 @@
 class JudgeError(Exception):
     """The message is one line that is fit for a row."""
 
+    cost_usd: float | None = 0.0  # of the attempts that came to nothing, and None for a model with no price
+
 
 class OverBudget(JudgeError):
     pass

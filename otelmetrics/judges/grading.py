@@ -15,6 +15,7 @@ from otelmetrics.model.row import Result
 
 RUBRICS_A_CALL = 16
 LONGEST_REASON = 2000
+PAST_THE_LIMIT = "the session has more of these than judge.max_spans"
 TASK = (
     "You review the work of an AI agent from a record of what was said and done. Entries with the role tool_call are "
     "the agent's calls, and those with the role tool are their results. Parts of a long record are marked as left "
@@ -33,34 +34,31 @@ def grade(judge: Judge, rubrics: Sequence[Rubric], entries: list[Entry]) -> list
     return [result for group in groups for result in _grade(judge, group, entries)]
 
 
-def receipt(judge: Judge, verdicts: Sequence[Verdict[Any]], shared_by: int) -> dict[str, Any]:
+def receipt(judge: Judge, calls: Sequence[Verdict[Any] | JudgeError], shared_by: int = 1) -> dict[str, Any]:
     """Row details. The cost is divided among the rows that shared the calls, so that it adds up."""
-    costs = [verdict.cost_usd for verdict in verdicts]
+    costs = [call.cost_usd for call in calls]
     details: dict[str, Any] = {
         "model": judge.model,
         "cost_usd": None if None in costs else sum(filter(None, costs)) / shared_by,
-        "cached": bool(verdicts) and all(verdict.cached for verdict in verdicts),
+        "cached": all(isinstance(call, Verdict) and call.cached for call in calls),
     }
-    return details | {"mock": True} if any(verdict.mock for verdict in verdicts) else details
+    return details | {"mock": True} if any(isinstance(call, Verdict) and call.mock for call in calls) else details
+
+
+def cut_flag(characters: int) -> dict[str, Any]:
+    return {"truncated": True, "characters_cut": characters} if characters else {}
 
 
 def _grade(judge: Judge, rubrics: Sequence[Rubric], entries: list[Entry]) -> list[Result]:
     try:
         verdict, cut = _ask(judge, rubrics, entries)
     except JudgeError as error:
+        details = receipt(judge, [error], len(rubrics))
         return [
-            Result(
-                each.name,
-                "score",
-                None,
-                "error",
-                str(error),
-                "",
-                {"model": judge.model, "rubric_version": each.version},
-            )
+            Result(each.name, "score", None, "error", str(error), "", details | {"rubric_version": each.version})
             for each in rubrics
         ]
-    details = receipt(judge, [verdict], len(rubrics)) | ({"truncated": True, "characters_cut": cut} if cut else {})
+    details = receipt(judge, [verdict], len(rubrics)) | cut_flag(cut)
     results = []
     for rubric, (_, given) in zip(rubrics, verdict.value, strict=True):
         label = "mock" if verdict.mock else rubric.labels[given.score < 0.5]

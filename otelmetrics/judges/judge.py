@@ -15,7 +15,7 @@ from otelmetrics.judges import client, endpoint
 from otelmetrics.judges.budget import Budget, DailyBudget
 from otelmetrics.judges.cache import ReplyCache
 from otelmetrics.judges.errors import BadReply, CallFailed, JudgeError, TooLong
-from otelmetrics.judges.replies import Reply, instructions, parse
+from otelmetrics.judges.replies import Reply, instructions, parse, with_closing
 from otelmetrics.metrics.pricing import Pricing
 from otelmetrics.model.span import Usage
 from otelmetrics.store.database import Database
@@ -78,14 +78,11 @@ class Judge:
         """`system` is trusted. `data`, a string or anything that JSON can hold, is quoted. Raises `JudgeError`."""
         schema = reply.model_json_schema()
         messages = [_message("system", instructions(system, schema)), _message("user", json.encode(data).decode())]
-        request: dict[str, Any] = {"messages": messages}
-        if self.settings.structured_output:
-            request["response_format"] = {"type": "json_schema", "json_schema": {"name": "verdict", "schema": schema}}
-        return self._answer(request, lambda text: parse(text, reply))
+        return self._structured(messages, reply)
 
-    def complete(self, prompt: str) -> str:
-        """For a library that writes its own prompt and reads the reply itself. Raises `JudgeError`."""
-        return self._answer({"messages": [_message("user", prompt)]}, str).value
+    def relay(self, prompt: str, reply: type[Reply]) -> Reply:
+        """For a library that writes its own prompt, with the data in it. Raises `JudgeError`."""
+        return self._structured([_message("user", with_closing(prompt, reply.model_json_schema()))], reply).value
 
     def room(self, system: str, reply: type[Reply]) -> int:
         """The bytes of JSON that `ask` can take as data."""
@@ -100,6 +97,13 @@ class Judge:
     def _output_tokens(self) -> int:
         window = self._pricing.context_window(self.model, "")
         return min(self.settings.max_output_tokens, window // 2) if window else self.settings.max_output_tokens
+
+    def _structured(self, messages: list[dict[str, str]], reply: type[Reply]) -> Verdict[Reply]:
+        request: dict[str, Any] = {"messages": messages}
+        if self.settings.structured_output:
+            schema = {"name": "verdict", "schema": reply.model_json_schema()}
+            request["response_format"] = {"type": "json_schema", "json_schema": schema}
+        return self._answer(request, lambda text: parse(text, reply))
 
     def _answer(self, request: dict[str, Any], read: Callable[[str], T]) -> Verdict[T]:
         if not self.model:
@@ -129,12 +133,16 @@ class Judge:
 
         try:
             completion, value = attempt()
-        except CallFailed as failure:
-            self._outage.note(failure)
+        except JudgeError as error:
+            error.cost_usd = self._cost(spent)
+            if isinstance(error, CallFailed):
+                self._outage.note(error)
             raise
-        total, mock = sum(spent, Spend()), completion.system_fingerprint == client.MOCK_FINGERPRINT
-        cost = None if self._price(0, 0) is None else total.usd
-        return _Kept(completion.text(), mock), Verdict(value, self.model, total.tokens, cost, False, mock)
+        tokens, mock = sum(each.tokens for each in spent), completion.system_fingerprint == client.MOCK_FINGERPRINT
+        return _Kept(completion.text(), mock), Verdict(value, self.model, tokens, self._cost(spent), False, mock)
+
+    def _cost(self, spent: list[Spend]) -> float | None:
+        return None if spent and self._price(0, 0) is None else sum((each.usd for each in spent), 0.0)
 
     def _call(self, request: dict[str, Any], spent: list[Spend]) -> client.Completion:
         worst = self._spend(len(json.encode(request)) + TEMPLATE_TOKENS, request["max_tokens"])
@@ -192,7 +200,7 @@ class _Outage:
             raise JudgeError(self._reason)
 
 
-def _worth_retrying(error: Exception) -> bool | float:
+def _worth_retrying(error: BaseException) -> bool | float:
     if isinstance(error, CallFailed) and error.transient:
         return error.wait or True
     return isinstance(error, BadReply)

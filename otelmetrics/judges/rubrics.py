@@ -1,6 +1,7 @@
 """Which judged metrics there are: the built-in rubrics, the user's own, and the adapters'."""
 
 from otelmetrics.config.judge import JudgeSettings, Rubric
+from otelmetrics.judges import adapters
 from otelmetrics.metrics import Metric, catalog
 from otelmetrics.metrics.judged import RUBRICS, metric_of
 from otelmetrics.model.errors import UserError
@@ -18,8 +19,6 @@ def rubrics(settings: JudgeSettings) -> dict[str, Rubric]:
 def find_metric(name: str, settings: JudgeSettings) -> Metric:
     """Raises `UserError` for an unknown name, or an adapter whose library is missing."""
     if "." in name:
-        from otelmetrics.judges import adapters
-
         return adapters.check(name)
     if rubric := rubrics(settings).get(name):
         return metric_of(rubric)

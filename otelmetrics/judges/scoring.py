@@ -1,21 +1,17 @@
 """A session's judged rows."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from msgspec import structs
 
 from otelmetrics.config.judge import Rubric
-from otelmetrics.judges import evidence
-from otelmetrics.judges.errors import JudgeError
-from otelmetrics.judges.grading import LONGEST_REASON, grade, receipt
-from otelmetrics.judges.judge import Judge, Verdict
+from otelmetrics.judges import adapters, evidence
+from otelmetrics.judges.grading import PAST_THE_LIMIT, grade
+from otelmetrics.judges.judge import Judge
 from otelmetrics.judges.rubrics import find_metric, rubrics
 from otelmetrics.model.records import to_datetime
 from otelmetrics.model.row import Result, Row
 from otelmetrics.model.session import Session, Step
-
-PAST_THE_LIMIT = "the session has more of these than judge.max_spans"
 
 
 def judge_session(judge: Judge, session: Session, metric_names: Iterable[str], *, agents: bool = False) -> list[Row]:
@@ -76,22 +72,7 @@ def _span_rows(judge: Judge, session: Session, asked: list[Rubric], steps: list[
 
 
 def _adapter_rows(judge: Judge, session: Session, name: str) -> Iterator[Row]:
-    from otelmetrics.judges import adapters
-
-    metric = adapters.check(name)
-    verdicts: list[Verdict[Any]] = []
-    try:
-        scores = adapters.score(name, session, judge.recording(verdicts), judge.settings)
-    except Exception as error:
-        reason = str(error) if isinstance(error, JudgeError) else f"the library failed ({type(error).__name__})"
-        for step in session.llm_calls if metric.level == "span" else [None]:
-            yield _row(session, Result(name, metric.unit, None, "error", reason, "", {"model": judge.model}), step)
-        return
-    for score in scores:
-        details = receipt(judge, verdicts, len(scores))
-        label = "mock" if "mock" in details and score.status == "ok" else score.label
-        result = Result(name, metric.unit, score.value, score.status, score.reason[:LONGEST_REASON], label, details)
-        yield _row(session, result, score.step)
+    return (_row(session, result, step) for step, result in adapters.score(name, session, judge))
 
 
 def _unknown(rubric: Rubric, reason: str) -> Result:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from otelmetrics.config.settings import Settings
@@ -53,7 +53,14 @@ class Docket:
     def work(self, revisions: Mapping[str, int], *, again: bool) -> Iterator[list[Row]]:
         """Batches of rows, some empty. Without `again`, a session whose content is as it was is passed over."""
         for cases in in_parallel(self._score, self._cases(revisions, again), self._settings.judge.concurrency):
-            yield from self._conclude(cases) if cases else [[]]
+            yield from self._conclude(cases, self._metrics, mark=True) if cases else [[]]
+
+    def keep(self, scored: list[tuple[Session, list[Row]]]) -> Iterator[list[Row]]:
+        """Batches of rows for scores that a request has had made. The sessions' other scores stay as they are."""
+        states = self._archive.states([session.id for session, _ in scored])
+        revisions = {state.session_id: state.revision for state in states}
+        cases = [_Case(Judged(each.id, revisions.get(each.id, 0)), each, True, rows) for each, rows in scored]
+        yield from self._conclude(cases, (), mark=False)
 
     def _cases(self, revisions: Mapping[str, int], again: bool) -> Iterator[_Case]:
         ids = list(revisions)
@@ -85,16 +92,17 @@ class Docket:
             case.session = None
         return case
 
-    def _conclude(self, cases: list[_Case]) -> Iterator[list[Row]]:
+    def _conclude(self, cases: list[_Case], replaced: Collection[str], *, mark: bool) -> Iterator[list[Row]]:
         # 1. The rows of sessions that are still there.
         gone = self._gone([case.mark.session_id for case in cases])
         judged = [case for case in cases if case.session and case.mark.session_id not in gone]
         old = self._archive.judged_rows([case.mark.session_id for case in judged if case.has_rows])
         at_least = max([time.time_ns() // 1000, *(case.mark.revision + 1 for case in cases)])
-        rows = revise([row for case in judged for row in case.rows], old, self._metrics, at_least)
+        rows = revise([row for case in judged for row in case.rows], old, replaced, at_least)
         yield rows
         # 2. The marks. After a crash before this, the sessions are judged again, from the cache.
-        mark_judged(self._database, [case.mark for case in cases])
+        if mark:
+            mark_judged(self._database, [case.mark for case in cases])
         # 3. Whoever removed a session meanwhile may have looked for its rows before they were written.
         if gone := self._gone([case.mark.session_id for case in cases]):
             left = self._archive.judged_rows(gone) + [row for row in rows if row.session_id in gone]

@@ -10,6 +10,7 @@ from otelmetrics.judges import daily_judge, run_judge
 from otelmetrics.metrics import Scorer
 from otelmetrics.model.errors import StoreError
 from otelmetrics.model.row import Row
+from otelmetrics.model.session import Session
 from otelmetrics.pipeline.docket import Docket
 from otelmetrics.pipeline.stages import Stages
 from otelmetrics.sinks.delivery import SetAside
@@ -29,18 +30,20 @@ class Judging:
     def __init__(self, stages: Stages) -> None:
         self._stages = stages
         self.judge = daily_judge(stages.settings, stages.database)
-        self._docket = None
-        if self.judge.model:
-            self._docket = Docket(stages.database, stages.settings, self.judge, stages.scorer, stages.set_aside)
+        self._docket = Docket(stages.database, stages.settings, self.judge, stages.scorer, stages.set_aside)
+
+    async def keep(self, scored: list[tuple[Session, list[Row]]]) -> None:
+        """Stores scores that a request has had made."""
+        await self._publish(self._docket.keep(scored))
 
     async def run(self) -> None:
-        if not self._docket:
+        if not self.judge.model:
             return
         log.info("Judging with %s", self.judge.model)
         try:
             while True:
                 try:
-                    await self._work_while_leading(self._docket)
+                    await self._work_while_leading()
                     await asyncio.sleep(POLL_SECONDS)
                 except StoreError as error:
                     log.warning("Judging waits for the store: %s", error)
@@ -51,15 +54,18 @@ class Judging:
         finally:
             self.judge.budget.close()
 
-    async def _work_while_leading(self, docket: Docket) -> None:
+    async def _work_while_leading(self) -> None:
         stages = self._stages
         backlog = await asyncio.to_thread(Backlog, stages.database, stages.settings.judge) if stages.leads() else None
         while backlog and stages.leads():
-            batches = docket.work(await asyncio.to_thread(backlog.next, SESSIONS_A_POLL), again=False)
-            while (rows := await asyncio.to_thread(next, batches, None)) is not None:
-                if rows:
-                    await stages.publisher.rows(rows)
+            waiting = await asyncio.to_thread(backlog.next, SESSIONS_A_POLL)
+            await self._publish(self._docket.work(waiting, again=False))
             await asyncio.sleep(POLL_SECONDS)
+
+    async def _publish(self, batches: Iterator[list[Row]]) -> None:
+        while (rows := await asyncio.to_thread(next, batches, None)) is not None:
+            if rows:
+                await self._stages.publisher.rows(rows)
 
 
 def judge_stored(
@@ -67,7 +73,7 @@ def judge_stored(
 ) -> Iterator[list[Row]]:
     """One run, with a cap of its own. The caller writes each batch before it asks for the next."""
     judge = run_judge(settings)
-    if not judge.model:
+    if not judge.model or settings.judge.metrics == ():
         return
     docket = Docket(database, settings, judge, Scorer(settings.metrics), SetAside(None))
     try:

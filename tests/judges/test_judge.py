@@ -1,8 +1,10 @@
 """The judge, through litellm over HTTP."""
 
 import json
+import sqlite3
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import date
 
 import pytest
@@ -226,16 +228,23 @@ def test_the_cache_is_bounded_and_unreadable_without_the_question(llm):
     assert b"Elm" not in b"".join(file.read_bytes() for file in llm.data_dir.iterdir())
 
 
+def test_a_damaged_reply_in_the_cache_is_asked_again(llm):
+    judge = run_judge(llm.settings())
+    ask(judge)
+    with closing(sqlite3.connect(llm.data_dir / "judge-cache.sqlite")) as cache, cache:
+        cache.execute("UPDATE replies SET sealed = substr(sealed, 1, 90)")
+    assert [ask(judge).cached, ask(judge).cached] == [False, True]
+
+
 def test_a_broken_cache_file_costs_only_calls(llm):
     llm.data_dir.mkdir()
     (llm.data_dir / "judge-cache.sqlite").write_text("not a database" * 100)
     assert ask(run_judge(llm.settings())).value.score == 0.75
 
 
-def test_plain_completions_share_the_budget(llm):
-    llm.script.append("yes")
+def test_a_library_s_own_prompt_shares_the_budget(llm):
     judge = run_judge(llm.settings(per_run={"calls": 1}))
-    assert judge.complete("Is it?") == "yes"
+    assert judge.relay("Is it?", Grade).score == 0.75 and llm.requests[0].system.startswith("Is it?")
     with pytest.raises(OverBudget):
         ask(judge)
 
@@ -251,6 +260,13 @@ def test_a_request_s_url_never_gets_a_key_of_the_server(llm, monkeypatch):
     assert [sent.headers.get("authorization") for sent in theirs.requests] == [None, None, "Bearer their-key"]
     assert KEY not in repr(theirs.requests)
     assert (judge.budget.spent.calls, llm.requests) == (3, [])
+
+
+def test_a_reasoning_model_at_a_request_s_url_gets_only_options_that_it_takes(llm):
+    with Llm() as theirs:
+        ask(run_judge(llm.settings(allowed_urls=[theirs.url])).using(url=theirs.url, model="gpt-5"))
+    (sent,) = theirs.requests
+    assert sent.body.keys() & {"temperature", "max_tokens", "max_completion_tokens"} == {"max_completion_tokens"}
 
 
 def test_a_request_s_model_goes_to_the_server_s_own_provider(llm):

@@ -48,10 +48,12 @@ def test_session_rubrics_share_one_call_that_shows_the_whole_conversation(llm):
 
 
 def test_the_rows_costs_add_up_to_what_was_spent(llm):
+    llm.script += ["No."] * 4  # the first question fails, and the second takes two attempts
     judge = run_judge(llm.settings(model="gpt-4o-mini"))
     rows = judge_session(
         judge, session_of(*ERRAND), [each.name for each in judged_metrics(judge.settings)], agents=True
     )
+    assert {row.status for row in rows} == {"ok", "error"}
     assert sum(row.details["cost_usd"] for row in rows) == pytest.approx(judge.budget.spent.usd)
 
 

@@ -1,5 +1,8 @@
 """Judging what is in the store."""
 
+import re
+from pathlib import Path
+
 import pytest
 import xxhash
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
@@ -137,6 +140,20 @@ async def test_a_second_run_makes_no_call_even_inside_an_event_loop(database, ll
         assert [(row.value, row.details["cached"]) for row in desk.rows()] == [(0.75, cached)] * 2
     assert len(llm.requests) == 2
     assert not desk.backlog.next(100)
+
+
+def test_the_documented_query_compares_scores_with_outcomes(database, llm):
+    desk = Desk(database, llm, metrics=["goal_success_rate"])
+    cases = [(0.9, True), (0.6, False), (0.4, True), (0.1, False), (0.0, False)]
+    for number, (llm.score, success) in enumerate(cases, 1):
+        desk.receive(turn(number, f"s{number}"))
+        desk.judge()
+        database.insert("outcome_rows", [{"session_id": f"s{number}", "success": success, "test_case": ""}])
+    page = (Path(__file__).parents[2] / "docs/judges.md").read_text()
+    (sql,) = re.findall(r'otelmetrics query "([^"]*outcomes[^"]*)"', page)
+    assert database.select(dict[str, float], sql) == [
+        {"sessions": 5, "agreement": 0.6, "base_rate": 0.4, "false_passes": 1, "auc": pytest.approx(5 / 6)}
+    ]
 
 
 def test_a_rule_must_name_a_metric(database, llm):

@@ -1,34 +1,31 @@
 """Metrics of DeepEval, Opik and RAGAS, scored with our judge's model and under its budget."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, partial
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
+from functools import cache
 from importlib import import_module
+from importlib.metadata import version
 from importlib.util import find_spec
-from itertools import zip_longest
+from typing import Any
 
-from otelmetrics.config.judge import JudgeSettings
 from otelmetrics.judges import evidence
 from otelmetrics.judges.adapters.catalog import ADAPTED, LIBRARIES
 from otelmetrics.judges.adapters.sample import Measured, Sample, Unscorable, answering_calls, exchanges
 from otelmetrics.judges.errors import JudgeError, TooLong
 from otelmetrics.judges.fitting import fit
-from otelmetrics.judges.grading import Grade
-from otelmetrics.judges.judge import Judge
+from otelmetrics.judges.grading import LONGEST_REASON, PAST_THE_LIMIT, Grade, cut_flag, receipt
+from otelmetrics.judges.judge import Judge, Verdict
 from otelmetrics.metrics.registry import Metric
 from otelmetrics.model.errors import UserError
-from otelmetrics.model.row import Status
+from otelmetrics.model.row import Result
 from otelmetrics.model.session import Session, Step
 
+Measure = Callable[[str, Judge, Sample], Measured]
 
-@dataclass(frozen=True)
-class AdapterScore:
-    step: Step | None  # the model call that it is about, for a span metric
-    value: float | None
-    status: Status = "ok"
-    reason: str = ""
-    label: str = ""
+_importing = threading.Lock()
 
 
 def check(name: str) -> Metric:
@@ -41,44 +38,60 @@ def check(name: str) -> Metric:
     return ADAPTED[name]
 
 
-def score(name: str, session: Session, judge: Judge, settings: JudgeSettings) -> list[AdapterScore]:
-    """One score for a session metric, and one for each answer for a span metric. Keep it off an event loop."""
-    level = check(name).level
+def score(name: str, session: Session, judge: Judge) -> Iterator[tuple[Step | None, Result]]:
+    """One result for a session metric, and one for each answer for a span metric. Keep it off an event loop."""
+    if check(name).level == "session":
+        yield None, _score(name, judge, evidence.conversation(session))
+        return
+    calls, limit = answering_calls(session), judge.settings.max_spans
+    for call, entries in zip(calls, exchanges(session, calls[:limit]), strict=False):
+        yield call, _score(name, judge, entries)
+    for call in calls[limit:]:
+        yield call, Result(name, "score", None, "unknown", PAST_THE_LIMIT)
+
+
+def _score(name: str, judge: Judge, entries: list[evidence.Entry]) -> Result:
+    verdicts: list[Verdict[Any]] = []
+
+    def details(*failure: JudgeError) -> dict[str, Any]:
+        calls: list[Verdict[Any] | JudgeError] = [*verdicts, *failure]
+        return (receipt(judge, calls) if calls else {}) | {"rubric_version": _release(name.partition(".")[0])}
+
+    try:
+        measured, cut = _measure(name, judge.recording(verdicts), entries)
+    except Unscorable as lack:
+        return Result(name, "score", None, "unknown", str(lack), "", details())
+    except JudgeError as error:
+        return Result(name, "score", None, "error", str(error), "", details(error))
+    except Exception as error:  # its text may quote the conversation
+        return Result(name, "score", None, "error", f"the library failed ({type(error).__name__})", "", details())
+    if not 0 <= measured.value <= 1:
+        return Result(name, "score", None, "error", "the judge's score was out of range", "", details())
+    label = "mock" if any(verdict.mock for verdict in verdicts) else measured.label
+    reason = measured.reason[:LONGEST_REASON]
+    return Result(name, "score", float(measured.value), "ok", reason, label, details() | cut_flag(cut))
+
+
+def _measure(name: str, judge: Judge, entries: list[evidence.Entry]) -> tuple[Measured, int]:
     extra, _, metric = name.partition(".")
-    measure = partial(_measure_with(extra), metric, judge, settings)
+    measure = _load(extra)
     room = judge.room("", Grade) // 2  # the rest is for the library's own prompt
-    if level == "session":
-        return [_score(measure, None, evidence.conversation(session), room)]
-    calls = answering_calls(session)
-    return [
-        AdapterScore(call, None, "unknown", "the session has more of these than judge.max_spans")
-        if entries is None
-        else _score(measure, call, entries, room)
-        for call, entries in zip_longest(calls, list(exchanges(session, calls[: settings.max_spans])))
-    ]
+    shown, cut = fit(entries, room)
+    try:
+        return measure(metric, judge, Sample(shown)), cut
+    except TooLong:  # the library's prompt took more than its half
+        shown, cut = fit(entries, room // 3)
+        return measure(metric, judge, Sample(shown)), cut
 
 
 @cache
-def _measure_with(extra: str) -> Callable[[str, Judge, JudgeSettings, Sample], Measured]:
-    os.environ.update(LIBRARIES[extra].switches)  # they are read on import
-    return import_module(f"{__name__}.{extra}").measure  # type: ignore[no-any-return]
+def _load(extra: str) -> Measure:
+    with _importing, redirect_stdout(sys.stderr):  # DeepEval prints a notice, and standard output is for rows
+        os.environ.update(LIBRARIES[extra].switches)  # they are read on import
+        measure: Measure = import_module(f"{__name__}.{extra}").measure
+    return measure
 
 
-def _score(
-    measure: Callable[[Sample], Measured], step: Step | None, entries: list[evidence.Entry], room: int
-) -> AdapterScore:
-    try:
-        shown, cut = fit(entries, room)
-        try:
-            measured = measure(Sample(shown))
-        except TooLong:  # the library's prompt took more than its half
-            shown, cut = fit(entries, room // 3)
-            measured = measure(Sample(shown))
-    except Unscorable as lack:
-        return AdapterScore(step, None, "unknown", str(lack))
-    except JudgeError as error:
-        return AdapterScore(step, None, "error", str(error))
-    if not 0 <= measured.value <= 1:
-        return AdapterScore(step, None, "error", "the judge's score was out of range")
-    flag = f"[{cut} characters were left out] " if cut else ""
-    return AdapterScore(step, float(measured.value), "ok", flag + measured.reason, measured.label)
+@cache
+def _release(extra: str) -> str:
+    return f"{extra} {version(extra)}"

@@ -7,8 +7,7 @@ from deepeval.models import DeepEvalBaseLLM
 from deepeval.test_case import ConversationalTestCase, LLMTestCase, SingleTurnParams, ToolCall, Turn
 from pydantic import BaseModel
 
-from otelmetrics.config.judge import JudgeSettings
-from otelmetrics.judges.adapters.sample import Measured, Sample, Unscorable, ask
+from otelmetrics.judges.adapters.sample import Measured, Sample, Unscorable
 from otelmetrics.judges.errors import BadReply
 from otelmetrics.judges.judge import Judge
 
@@ -71,13 +70,13 @@ class _Model(DeepEvalBaseLLM):  # type: ignore[misc]
         return "otelmetrics"
 
     def generate(self, prompt: str, schema: type[BaseModel]) -> BaseModel:
-        return ask(self._judge, prompt, schema)
+        return self._judge.relay(prompt, schema)
 
     async def a_generate(self, prompt: str, schema: type[BaseModel]) -> BaseModel:
         return self.generate(prompt, schema)
 
 
-def measure(name: str, judge: Judge, _: JudgeSettings, sample: Sample) -> Measured:
+def measure(name: str, judge: Judge, sample: Sample) -> Measured:
     sample = Sample([{field: _defused(text) for field, text in entry.items()} for entry in sample.entries])
     case = LLMTestCase(
         actual_output=sample.answer, input=sample.question, context=sample.context, tools_called=_tool_calls(sample)

@@ -8,8 +8,7 @@ from opik.evaluation.models import OpikBaseModel
 from pydantic import BaseModel, Field
 from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
-from otelmetrics.config.judge import JudgeSettings
-from otelmetrics.judges.adapters.sample import Measured, Sample, ask
+from otelmetrics.judges.adapters.sample import Measured, Sample
 from otelmetrics.judges.judge import Judge
 
 
@@ -24,7 +23,7 @@ class _Model(OpikBaseModel):  # type: ignore[misc]
         self._judge = judge
 
     def generate_string(self, input: str, **_: Any) -> str:
-        return ask(self._judge, input, Score).model_dump_json()
+        return self._judge.relay(input, Score).model_dump_json()
 
     def generate_chat_completion(self, messages: list[dict[str, str]], **_: Any) -> dict[str, str]:
         prompt = "\n\n".join(message["content"] for message in messages)
@@ -33,7 +32,7 @@ class _Model(OpikBaseModel):  # type: ignore[misc]
     generate_provider_response = generate_chat_completion
 
 
-def measure(name: str, judge: Judge, _: JudgeSettings, sample: Sample) -> Measured:
+def measure(name: str, judge: Judge, sample: Sample) -> Measured:
     if name == "Sentiment":
         result = _sentiment().score(sample.answer)
         return Measured(result.value, result.reason, max(("neg", "neu", "pos"), key=result.metadata["vader"].get))

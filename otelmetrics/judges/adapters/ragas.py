@@ -7,8 +7,7 @@ from ragas.llms.base import InstructorBaseRagasLLM
 from ragas.messages import AIMessage, HumanMessage, ToolCall, ToolMessage
 from ragas.metrics.collections import TopicAdherence
 
-from otelmetrics.config.judge import JudgeSettings
-from otelmetrics.judges.adapters.sample import Measured, Sample, Unscorable, ask
+from otelmetrics.judges.adapters.sample import Measured, Sample, Unscorable
 from otelmetrics.judges.errors import BadReply
 from otelmetrics.judges.judge import Judge
 from otelmetrics.judges.replies import Reply
@@ -26,7 +25,7 @@ class _Model(InstructorBaseRagasLLM):  # type: ignore[misc]
         self.allowed: list[bool] = []
 
     def generate(self, prompt: str, response_model: type[Reply]) -> Reply:
-        reply = ask(self._judge, prompt, response_model)
+        reply = self._judge.relay(prompt, response_model)
         match reply.model_dump():
             case {"topics": topics} if len(topics) > MAX_TOPICS:
                 raise BadReply(f"the judge found more than {MAX_TOPICS} topics")
@@ -42,13 +41,13 @@ class _Model(InstructorBaseRagasLLM):  # type: ignore[misc]
         return self.generate(prompt, response_model)  # the loop is this call's own, so blocking it holds up nothing
 
 
-def measure(name: str, judge: Judge, settings: JudgeSettings, sample: Sample) -> Measured:
-    if not settings.topics:
+def measure(name: str, judge: Judge, sample: Sample) -> Measured:
+    if not (topics := judge.settings.topics):
         raise Unscorable("judge.topics is not set")
     if not (sample.texts("user") and sample.texts("assistant")):
         raise Unscorable("the request or the answer was not recorded")
     model, mode = _Model(judge), name.partition(".")[2] or "precision"
-    result = asyncio.run(TopicAdherence(llm=model, mode=mode).ascore(list(_messages(sample)), list(settings.topics)))
+    result = asyncio.run(TopicAdherence(llm=model, mode=mode).ascore(list(_messages(sample)), list(topics)))
     if not model.topics:
         raise Unscorable("the judge found no topic")
     if len(model.allowed) != len(model.topics):
