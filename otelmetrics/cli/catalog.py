@@ -4,6 +4,7 @@ from otelmetrics.cli.options import Config, Format, OutputFormat, settings_from
 from otelmetrics.cli.terminal import print_csv, print_json_lines, print_table
 
 FIELDS = ("name", "level", "per_agent", "unit", "better", "description")
+LEVELS = ("span", "session", "population")
 
 
 def metrics(output: OutputFormat = Format.table, config: Config = None) -> None:
@@ -13,9 +14,13 @@ def metrics(output: OutputFormat = Format.table, config: Config = None) -> None:
 
     settings = settings_from(config)
     known = Scorer(settings.metrics).metrics + added_metrics(settings.judge)
-    known.sort(key=lambda metric: ("span", "session", "population").index(metric.level))
+    known.sort(key=lambda metric: LEVELS.index(metric.level))
     rows = [[getattr(metric, field) for field in FIELDS] for metric in known]
     if output is Format.jsonl:
         print_json_lines(dict(zip(FIELDS, row, strict=True)) for row in rows)
-    else:
-        (print_csv if output is Format.csv else print_table)(FIELDS, rows)
+    elif output is Format.csv:
+        print_csv(FIELDS, rows)
+    else:  # more columns would leave a terminal no room for the description
+        for level in LEVELS:
+            own = [(each.name, each.unit, each.description) for each in known if each.level == level]
+            print_table((f"{level} metric", "unit", "description"), own)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from math import floor
 
 from otelmetrics.population.report_types import CostReport, Report, ServiceReport, Standing
@@ -202,7 +202,7 @@ def _name(name: str) -> str:
 
 
 def _time(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M}"
+    return f"{time:%Y-%m-%d %H:%M}"
 
 
 def _markdown(block: Block) -> str:

@@ -19,6 +19,7 @@ from otelmetrics.population.drift import MIN_SESSIONS, compare
 from otelmetrics.population.measures import NO_OUTCOMES, Measured, measure, measure_drift
 from otelmetrics.population.report_types import CostReport, Release, Report, Separation, ServiceReport, Standing, Trend
 from otelmetrics.population.separation import MIN_OF_EACH, SAMPLE, separations
+from otelmetrics.population.wording import shortened
 from otelmetrics.store import spend
 from otelmetrics.store.database import Database
 from otelmetrics.store.evidence import in_halves
@@ -45,7 +46,7 @@ def build_report(
     service: str | None = None,
 ) -> Report:
     """Over the closed sessions that ended from `since` and before `until`. A time with no zone is UTC."""
-    since, until = (time.replace(tzinfo=time.tzinfo or UTC) if time else None for time in (since, until))
+    since, until = (_in_utc(time) if time else None for time in (since, until))
     if since and until and since >= until:
         raise UserError("since must be before until")
     runs, limit = Runs(database, since, until, service), settings.population.max_subjects
@@ -58,12 +59,21 @@ def build_report(
         costliest=spend.costliest(runs),
     )
     if not (subjects := with_agents.subjects(limit + 1)):
-        return Report(since, until, 0, [], cost, ["No closed session ended in this period, so there is no score."])
+        whose = "" if service is None else f" of the service {shortened(service)}"
+        note = f"No closed session{whose} ended in this period, so there is no score."
+        return Report(since, until, 0, [], cost, [note])
     notes = []
     if len(subjects) > limit:
         notes.append(f"Only the {limit:,} busiest services and agents are scored (population.max_subjects).")
     services = _services(runs, measure(with_agents, subjects[:limit], settings.population), settings)
     return Report(since, until, cost.sessions, services, cost, notes)
+
+
+def _in_utc(time: datetime) -> datetime:
+    try:
+        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+    except OverflowError:
+        raise UserError(f"{time.isoformat()} is outside the years 1 to 9999 in UTC") from None
 
 
 def _services(runs: Runs, measured: list[Measured], settings: Settings) -> list[ServiceReport]:

@@ -1,4 +1,5 @@
 import random
+from datetime import datetime
 
 import msgspec
 import pytest
@@ -87,6 +88,7 @@ def test_too_little_data_says_so(database):
     assert (empty.services, empty.cost.total_usd) == ([], None)
     assert "there is no score" in markdown(empty)
     database.insert("session_rows", [run(n, "a") for n in range(4)])
+    assert "No closed session of the service shpo" in markdown(build_report(database, Settings(), service="shpo"))
     few = build_report(database, Settings())
     (shop,) = few.services
     assert (shop.score, shop.badge, shop.releases) == (None, "⚪ NO SCORE", [])
@@ -105,6 +107,8 @@ def test_a_period_and_a_service_are_chosen_and_agents_ranked(database):
     assert "path_entropy" in {each.metric for each in shop.recommendations}
     with pytest.raises(UserError, match="since must be before until"):
         build_report(database, Settings(), since=at(2), until=at(1))
+    with pytest.raises(UserError, match="outside the years"):
+        build_report(database, Settings(), since=datetime.fromisoformat("0001-01-01T00:00+05:00"))
 
 
 def test_a_new_tool_counts_against_the_later_half_and_its_release(database):
