@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from operator import attrgetter
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -13,7 +13,6 @@ from otelmetrics.model.records import SessionRecord
 from otelmetrics.model.row import Row
 
 OVERFLOW = "(other)"
-MAX_OPEN = 200_000
 COUNTED = {
     "llm_calls": "Model calls",
     "llm_errors": "Model calls that failed",
@@ -36,15 +35,9 @@ class SessionCounters(Collector):
         self._max_services = max_services
         self._sums: dict[str, dict[str, float]] = {}
         self._shown: defaultdict[tuple[str, str], float] = defaultdict(float)
-        self._open: set[str] = set()
 
-    def in_doubt(self, revision: Revision) -> list[str]:
-        """Sessions that are either new or unchanged. Only the store can tell which."""
-        changed = {old.session_id for old, _ in revision.replaced if type(old) is SessionRecord}
-        return list({each.session_id for each in revision.sessions if each.live} - self._open - changed)
-
-    def count(self, revision: Revision, new_sessions: Collection[str]) -> None:
-        added = [record for record in revision.sessions if record.session_id in new_sessions]
+    def count(self, revision: Revision) -> None:
+        added = list(revision.new_sessions)
         removed = []
         for old, new in revision.replaced:
             if type(old) is type(new) is SessionRecord and old.session_id not in revision.erased_sessions:
@@ -52,14 +45,6 @@ class SessionCounters(Collector):
                 added.append(new)
         self._add(added, 1)
         self._add(removed, -1)
-
-        if len(self._open) > MAX_OPEN:
-            self._open.clear()
-        for record in revision.sessions:
-            if record.live and not record.final:
-                self._open.add(record.session_id)
-            else:
-                self._open.discard(record.session_id)
 
     def collect(self) -> Iterator[Metric]:
         for name, description in ({"sessions": "Sessions"} | COUNTED).items():

@@ -58,6 +58,7 @@ class Revision:
     sessions: list[SessionRecord] = field(default_factory=list)
     # Pairs of an old record and its successor, where the successor may lack some of its rows.
     replaced: list[tuple[SpanRecord, SpanRecord] | tuple[SessionRecord, SessionRecord]] = field(default_factory=list)
+    new_sessions: list[SessionRecord] = field(default_factory=list)  # those of `sessions` that replace none
     orphans: list[Row] = field(default_factory=list)  # judges' rows of sessions that are no more
     erased_sessions: set[str] = field(default_factory=set)
     erased_traces: set[str] = field(default_factory=set)

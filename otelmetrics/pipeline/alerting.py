@@ -24,7 +24,6 @@ from otelmetrics.pipeline.publish import persistently
 from otelmetrics.pipeline.stages import Stages
 from otelmetrics.sinks.webhook import Webhook, slack_message
 from otelmetrics.store.alerts import Alert
-from otelmetrics.store.live import live_sessions
 
 log = logging.getLogger(__name__)
 
@@ -61,9 +60,7 @@ class Alerting:
         with _contained("Alert rules"):
             await self._raise(self._rules.in_revision(revision))
         with _contained("Counting for Prometheus"):
-            doubtful = self._counters.in_doubt(revision)
-            stored = await persistently(lambda: live_sessions(self._stages.database, doubtful)) if doubtful else ()
-            self._counters.count(revision, set(doubtful).difference(stored))
+            self._counters.count(revision)
 
     async def see_rows(self, rows: list[Row]) -> None:
         with _contained("Alert rules"):

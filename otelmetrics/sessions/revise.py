@@ -110,7 +110,9 @@ class Reviser:
         record.revision = revision.number
         revision.sessions.append(record)
         old = self._old_sessions.get(record.session_id)
-        if old and (old.results != record.results or old.agents != record.agents):
+        if not old:
+            revision.new_sessions.append(record)
+        elif old.results != record.results or old.agents != record.agents:
             revision.replaced.append((old, record))
 
     def _up_to_date(self) -> set[str]:

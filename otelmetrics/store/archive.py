@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from otelmetrics.model.archive import CallLink, Revision, StoredPart, retracted
 from otelmetrics.model.records import SessionRecord, SessionState, SpanRecord
@@ -14,7 +14,7 @@ from otelmetrics.store.database import Database, columns
 from otelmetrics.store.scheduled import select_scheduled, write_scheduled
 from otelmetrics.store.schema import tables_with
 
-T = TypeVar("T")
+T = TypeVar("T", bound=Struct)
 IDS_A_QUERY = 20_000
 
 
@@ -89,7 +89,10 @@ class StoreArchive:
                 self._database.execute(f"ALTER TABLE {table} DELETE WHERE {column} IN %(ids)s", {"ids": tuple(ids)})
 
     def _find(self, record: type[T], table: str, key: str, ids: Collection[object]) -> Iterator[T]:
-        sql = f"SELECT {columns(record)} FROM {table} WHERE {key} IN %(ids)s"  # type: ignore[arg-type]
+        # ClickHouse reads a JSON list three times faster than a list of literals. `key` leads the table's sorting key,
+        # so filtering by it before FINAL is safe.
+        listed = f"JSONExtract(%(ids)s, 'Array({'UInt64' if key == 'key' else 'String'})')"
+        sql = f"SELECT {columns(record)} FROM {table} PREWHERE {key} IN {listed}"
         remaining = iter(ids)
         while batch := tuple(islice(remaining, IDS_A_QUERY)):
-            yield from self._database.select(record, sql, {"ids": batch})
+            yield from self._database.select(record, sql, {"ids": json.encode(batch).decode()})
