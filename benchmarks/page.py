@@ -21,7 +21,7 @@ from tests.web.sample import TABS, long_session
 
 ROUNDS = 3
 BATCH = 10_000
-MAX_SECONDS = {"report": 60}
+MAX_SECONDS = {"report": 15}
 OTHERS_MAX_SECONDS = 5
 
 COPIES = """

@@ -24,7 +24,7 @@ MAX_NAMES = 200
 _USUAL_COST = "CAST(%(medians)s, 'Array(Float64)')[indexOf(CAST(%(services)s, 'Array(String)'), service)]"
 _FINDINGS: dict[Finding, tuple[int, str]] = {  # how bad each is, and its condition
     "storm": (4, "values['retry_explosion'] = 1"),
-    "loop": (4, f"values['cycles_count'] >= {LOOP_CYCLES}"),
+    "loop": (4, f"values['turn_cycles'] >= {LOOP_CYCLES}"),
     "costly": (2, f"{_USUAL_COST} > 0 AND values['cost_usd'] >= {COSTLY_MULTIPLE} * {_USUAL_COST}"),
     "repeats": (1, f"values['repeated_calls'] >= {MANY_REPEATS} AND values['retry_explosion'] = 0"),
     "pressure": (1, "values['token_budget_pressure'] > %(pressure)s"),

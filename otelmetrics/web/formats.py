@@ -1,11 +1,12 @@
 """Values as the page shows them."""
 
+import re
 from datetime import UTC, datetime
 
 from msgspec import DecodeError, json
 
 from otelmetrics.model.records import to_datetime
-from otelmetrics.population.wording import dollars, percent, shortened
+from otelmetrics.population.wording import counted, dollars, percent, shortened
 
 # A browser would drop these characters, or let them reorder the text around them.
 _VISIBLE = {code: 0x2400 + code for code in range(32)} | dict.fromkeys(
@@ -29,6 +30,21 @@ def quantity(value: float, unit: str = "") -> str:
     return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}" if value < 100 else f"{value:.4g}"
 
 
+def plain_zeros(shown: str) -> str:
+    """For a round number on an axis: 30 s and $0.80."""
+    return re.sub(r"\.0+(?!\d)|(\.\d\d+?)0+$", r"\1", shown)
+
+
+def sentence(text: str) -> str:
+    """With a capital, unless it starts with a name such as `cost_usd`."""
+    return text[0].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
+
+
+def gist(description: str) -> str:
+    """Its first sentence. The rest is about the row's fields."""
+    return re.split(r"(?<=[.?]) ", description, maxsplit=1)[0].replace("`", "")
+
+
 def duration(milliseconds: float) -> str:
     for length, unit in _LENGTHS:
         if milliseconds >= length:
@@ -37,7 +53,8 @@ def duration(milliseconds: float) -> str:
 
 
 def name(text: str) -> str:
-    return shortened(text).translate(_VISIBLE) or "(unnamed)"
+    shown = shortened(text).translate(_VISIBLE)
+    return shown if shown.strip() else "␣" * len(shown) or "(unnamed)"
 
 
 def named(names: list[str]) -> list[tuple[str, str]]:
@@ -67,3 +84,8 @@ def pretty(text: str) -> str:
         return json.format(text)
     except DecodeError:
         return text
+
+
+FILTERS = {
+    each.__name__: each for each in (quantity, plain_zeros, sentence, gist, name, named, moment, ago, pretty, counted)
+}

@@ -7,6 +7,7 @@ from fastapi import Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from otelmetrics.api.common import Running
+from otelmetrics.model.records import EPOCH
 from otelmetrics.store.alerts import page_alerts
 from otelmetrics.store.browse import Only, SessionFilter, Sort
 from otelmetrics.web.rendering import PageNumber, Pager, link, render, views
@@ -15,6 +16,7 @@ from otelmetrics.web.scope import Browsing, Scoped
 router = views()
 
 PAGE = 50
+Time = Annotated[datetime | None, Query(ge=EPOCH, lt=EPOCH.replace(year=2262))]  # what nanoseconds can hold
 
 
 @router.get("/sessions")
@@ -25,8 +27,8 @@ def sessions(
     q: Annotated[str, Query(max_length=1000)] = "",
     agent: str = "",
     only: Only | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
+    since: Time = None,
+    until: Time = None,
     sort: Sort = "time",
     order: Literal["asc", "desc"] = "desc",
     page: PageNumber = 1,

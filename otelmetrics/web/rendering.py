@@ -18,7 +18,6 @@ from fastapi.routing import APIRoute
 from xxhash import xxh32_hexdigest
 
 from otelmetrics.model.errors import StoreError, UserError
-from otelmetrics.population.wording import counted
 from otelmetrics.web import formats
 
 log = logging.getLogger(__name__)
@@ -50,10 +49,7 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters |= {
-    each.__name__: each
-    for each in (formats.quantity, formats.name, formats.named, formats.moment, formats.ago, formats.pretty, counted)
-}
+_templates.filters |= formats.FILTERS
 _templates.globals |= {
     "link": link,
     "new_id": partial(next, map("n{}".format, count())),

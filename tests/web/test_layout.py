@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otelmetrics.web.charts import MAX_SLOTS, round_up, time_axis
-from otelmetrics.web.formats import name, pretty, quantity
+from otelmetrics.web.formats import name, plain_zeros, pretty, quantity
 from otelmetrics.web.waterfall import key, nested, waterfall
 from tests.spans import agent, session_of, tool
 
@@ -67,6 +67,11 @@ def test_a_scale_holds_its_highest_value(value):
 )
 def test_quantities(value, unit, shown):
     assert quantity(value, unit) == shown
+
+
+def test_an_axis_drops_only_zeros_that_say_nothing():
+    shown = ["$0.8000", "$0.0050", "$10.00", "100.0%", "30.0 s", "1.5 min", "2,000"]
+    assert list(map(plain_zeros, shown)) == ["$0.80", "$0.005", "$10", "100%", "30 s", "1.5 min", "2,000"]
 
 
 def test_a_name_shows_its_control_characters():

@@ -106,7 +106,7 @@ def test_it_flags_the_sessions_that_the_terminal_does(site, get):
     flagged = [line.split()[0] for line in printed.getvalue().splitlines() if "chat-" in line and "none" not in line]
     assert len(flagged) == 3
     assert get("./", service=DEMO).sessions == addresses(flagged)
-    for only, metric in (("storm", "retry_streak"), ("loop", "cycles_count"), ("costly", "cost_usd")):
+    for only, metric in (("storm", "retry_streak"), ("loop", "turn_cycles"), ("costly", "cost_usd")):
         assert get("sessions", service=DEMO, only=only).sessions == addresses([demo_session(site, metric)])
 
 
@@ -166,7 +166,7 @@ def test_a_long_session_comes_in_pages_and_a_link_finds_its_span(get):
 
 
 def test_a_session_shows_its_evidence(site, get):
-    storm, loop = demo_session(site, "retry_streak"), demo_session(site, "cycles_count")
+    storm, loop = demo_session(site, "retry_streak"), demo_session(site, "turn_cycles")
     metrics = get("session", id=storm, tab="metrics", agent="billing")
     assert "tool refund_payment" in metrics.text
     chosen = get(metrics.links(**{"class": "id"})[0].removesuffix("#chosen")).html.partition("id=chosen")[2]
@@ -180,7 +180,7 @@ def test_the_judges_reasoning_is_shown(get):
     text = get("session", id=MARKUP, tab="judge").text
     assert "relevance The whole session 0.25" in text
     assert "Off topic." in text
-    assert "groundedness The whole session Error the model timed out" in text
+    assert "groundedness The whole session Error The model timed out" in text
     assert "tool_utilization_accuracy 0.5 A fair try." in get("session", id=MARKUP).text
     assert "No judge is set up" in get("session", id="long", tab="judge").text
 
@@ -209,7 +209,7 @@ def test_runs_and_their_comparison(site, get):
         ("alerts?cursor=x", 400, "cursor: not one that"),
         ("./?service=nobody&path=1&page=x", 200, "No closed session"),
         ("sessions?since=0001-01-01T00:00%2B05:00", 400, "since: "),
-        ("sessions?since=9999-01-01", 200, "No session matches"),
+        ("sessions?since=2200-01-01", 200, "No session matches"),
         ("session?id=long&tab=metrics&agent=nobody", 200, "No such agent"),
     ],
 )
