@@ -3,7 +3,6 @@
 Run from the repository's root, on Linux: python -m benchmarks.sidecar
 """
 
-import os
 import statistics
 import sys
 import tempfile
@@ -11,6 +10,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.rig import cpu_seconds, memory_mb
 from tests.clickhouse_front import Front
 from tests.deploy.containers import SECRET, from_manifests
 from tests.deploy.render import plain_sidecar
@@ -27,15 +27,6 @@ class Start(NamedTuple):
     idle_mb: float
 
 
-def cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-
-def resident_mb(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
-
-
 def measure(folder: Path, clickhouse_url: str) -> Start:
     sidecar = from_manifests(folder, plain_sidecar(), "agent", {"http://clickhouse:8123": clickhouse_url})
     started = time.monotonic()
@@ -43,7 +34,7 @@ def measure(folder: Path, clickhouse_url: str) -> Start:
         seconds, cpu = time.monotonic() - started, cpu_seconds(sidecar.process.pid)
         sidecar.flush()  # it is ready before it has reached ClickHouse, and the driver's memory counts too
         time.sleep(IDLE_SECONDS)
-        return Start(seconds, cpu, resident_mb(sidecar.process.pid))
+        return Start(seconds, cpu, memory_mb(sidecar.process.pid))
 
 
 def main() -> int:

@@ -23,6 +23,7 @@ INBOX_AGE = _gauge("inbox_age_seconds", "Age of the oldest entry that is not yet
 OPEN_SESSIONS = _gauge("open_sessions", "Sessions whose window is open")
 BUFFER_BYTES = _gauge("buffer_bytes", "Estimated memory of the open sessions")
 CLOSED_SESSIONS = _counter("closed_sessions", "Sessions closed", "reason")
+OUTBOX_BYTES = _gauge("outbox_bytes", "Rows and alerts on this disk that Kafka does not have yet")
 SINK_LAG = _gauge("sink_lag_seconds", "How long the oldest unwritten batch has waited", "sink")
 SINK_FAILURES = _counter("sink_failures", "Failed attempts to write", "sink")
 SET_ASIDE = _counter("set_aside", "Records that were refused for good and set aside", "sink")

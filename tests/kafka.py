@@ -6,6 +6,7 @@ import socket
 import subprocess
 import time
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import confluent_kafka
@@ -23,7 +24,13 @@ QUIET = {"log_level": 0, "enable.metrics.push": False, "broker.address.family": 
 def kafka_address():
     if address := os.environ.get("OTELMETRICS_TEST_KAFKA"):
         yield address
-        return
+    else:
+        with mock_cluster() as address:
+            yield address
+
+
+@contextmanager
+def mock_cluster():
     cluster = confluent_kafka.Producer({"test.mock.num.brokers": 1, **QUIET})
     (broker,) = cluster.list_topics(timeout=30).brokers.values()
     yield f"{broker.host}:{broker.port}"

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import msgpack
 
 from otelmetrics.config.kafka import KafkaSettings
+from otelmetrics.health import OUTBOX_BYTES
 from otelmetrics.kafka import Producer, Run
 from otelmetrics.model.errors import Overloaded
 from otelmetrics.model.row import Row
@@ -34,9 +35,10 @@ class KafkaSink:
         self._forwarding: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
-        if self._outbox:
-            await self._outbox.start()
-            self._forwarding = asyncio.create_task(self._forward(self._outbox))
+        if outbox := self._outbox:
+            await outbox.start()
+            OUTBOX_BYTES.set_function(lambda: outbox.size)
+            self._forwarding = asyncio.create_task(self._forward(outbox))
 
     async def stop(self) -> None:
         """Does not wait for the outbox to empty: what is in it is sent after the next start."""

@@ -1,0 +1,13 @@
+"""Runs each benchmark in a process of its own, and fails if any misses its target or finds a wrong row."""
+
+import subprocess
+import sys
+
+NAMES = ("throughput", "sessions", "latency", "footprint", "sidecar", "alert_latency", "population", "drift", "page")
+
+failed = []
+for name in NAMES:
+    print(f"\n{name}", flush=True)
+    if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode:
+        failed.append(name)
+sys.exit(f"\nFailed: {', '.join(failed)}" if failed else 0)
