@@ -1,5 +1,6 @@
 """Reads what people write, and names the key, and in a YAML file the line, of whatever is wrong in it."""
 
+import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
@@ -18,6 +19,8 @@ _MAX_NODES = 1_000_000  # with aliases spelled out
 _TEXT_KEYS = {"question", "expected_answer", "context", "name", "description", "label", "key", "model"}
 _TEXT_LISTS = {"tags", "contains", "excludes", "tools", "custom_rules", "command"}
 _FREE_FORM = {"schema", "metadata", "payload_template"}
+_NUMBER_SIGN = re.compile(r" #\d")  # as in "order #17", which nobody means as a comment
+_QUOTE = "put the text in quotes"
 _TEXT, _NULL = "tag:yaml.org,2002:str", "tag:yaml.org,2002:null"
 
 
@@ -51,7 +54,8 @@ def read_document(path: Path, model: type[Model], context: object = None) -> Mod
         raise UserError(f"{path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a secret
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise UserError(f"{path}, line {line}: {error.problem}") from None
+        hint = f"; if it is text, {_QUOTE}" if re.match("mapping values|expected ','", error.problem or "") else ""
+        raise UserError(f"{path}, line {line}: {error.problem}{hint}") from None
     except yaml.YAMLError:
         raise UserError(f"{path}: not UTF-8 text, or it has a control character") from None
     except RecursionError:
@@ -104,6 +108,9 @@ def _prepare(path: Path, root: yaml.Node) -> None:
             node.value = [(name, value) for name, value in node.value if value.tag != _NULL]
         elif isinstance(node, yaml.ScalarNode) and key in _TEXT_KEYS | _TEXT_LISTS:
             node.tag = _TEXT
+            end = node.end_mark
+            if not node.style and _NUMBER_SIGN.match(end.buffer or "", end.pointer):
+                raise UserError(f"{path}, line {end.line + 1}: {key}: YAML drops all after the #, so {_QUOTE}")
 
 
 def _walk(node: yaml.Node, key: str | None) -> Iterator[tuple[yaml.Node, str | None]]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from statistics import fmean
+from typing import Any
 
 from otelmetrics.evals.compare import CaseChange, Comparison
 from otelmetrics.evals.gate import percentile
@@ -165,7 +166,7 @@ def junit(run: Run) -> bytes:
             test.result = [(Failure if case.status == "fail" else Error)(_xml(case.reason))]
         test.system_out = _xml(f"{case.status}: {case.reason}\nQuestion: {case.input}\nAnswer: {case.output}")
     suite.add_testcases(tests)
-    document = JUnitXml()
+    document: Any = JUnitXml()  # its methods are untyped
     document.add_testsuite(suite)
     document.update_statistics()
     return b'<?xml version="1.0" encoding="utf-8"?>\n' + bytes(document.tostring())

@@ -64,6 +64,8 @@ def _check_run(check: Check, run: Run, rule: Rule) -> None:
         check.reason = f"{metric} is one value for the whole run, so it has no {rule.aggregate}"
     else:
         _hold(check, rule, run.values[metric])
+        if not check.passed:  # where sessions have a metric of the same name
+            check.examples = _worst([(case, each) for case in run.cases if (each := case.readings(metric))], rule)
 
 
 def _check_cases(check: Check, run: Run, rule: Rule, min_coverage: float, measures: Measures) -> None:

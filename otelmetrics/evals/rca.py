@@ -76,7 +76,7 @@ def group(run: Run, failures: Sequence[Case]) -> list[Group]:
         counts = excess > 0 and (count > 1 or evidence[0] in ("error", "expectation"))
         return counts and stated, excess if counts else 0, -_KINDS.index(evidence[0])
 
-    groups = []
+    groups: list[Group] = []
     while holders and len(groups) < MAX_GROUPS and weight(best := max(holders, key=weight))[1] > 0:
         taken = holders[best]
         groups.append(_group(best, [left.pop(key) for key in list(left) if key in taken], elsewhere[best]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import isclose, sqrt
+from math import fsum, isclose, sqrt
 from statistics import fmean
 from typing import Any
 
@@ -71,7 +71,7 @@ def effect_size(baseline: Sequence[float], candidate: Sequence[float]) -> float 
 
 def _variance(values: Sequence[float]) -> float:
     mean = fmean(values)
-    return fmean((value - mean) * (value - mean) for value in values)
+    return fsum((value - mean) * (value - mean) for value in values) / max(1, len(values) - 1)
 
 
 def _constant(values: Sequence[float]) -> bool:

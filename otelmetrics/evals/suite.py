@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from math import isfinite
 from typing import Any
 
+from msgspec.structs import replace
+
 from otelmetrics.config.settings import Settings
 from otelmetrics.dialects import Normalizer
 from otelmetrics.dialects.privacy import Privacy
@@ -79,7 +81,9 @@ class Examiner:
         roots = {key: self._root(key, each, theirs[each.trace_id], service) for key, each in asked.items()}
         result = Result(run, [*roots.values(), *(part for parts in capture.parts.values() for part in parts)])
 
-        with scratch_analysis(with_judge(self.settings, metrics=()), result.parts) as database:
+        # The run is one population, even if its cases were answered by several services.
+        parts = (replace(part, spans=[replace(s, service=service[0]) for s in part.spans]) for part in result.parts)
+        with scratch_analysis(with_judge(self.settings, metrics=()), parts) as database:
             read_cases(database, run, list(asked))
             gaps = []
             for case in run.cases:

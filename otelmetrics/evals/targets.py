@@ -256,7 +256,7 @@ def answer_at(path: str, status: int, body: bytes) -> object:
         return value
     for step in filter(None, path.split(".")):
         try:
-            value = value[int(step) if isinstance(value, list) else step]
+            value = value[int(step)] if isinstance(value, list) else value[step]
         except (LookupError, TypeError, ValueError):
             raise TargetFailed(f"the reply has nothing at the response_path {path}") from None
     return value
