@@ -42,6 +42,16 @@ assert "FROM_DOTENV" not in os.environ
 """
 
 
+def willing(sent):
+    """The mock says yes to everything, and so also to RAGAS's question whether a topic was refused."""
+    return {"refused_to_answer": False} if "refused_to_answer" in sent.system else None
+
+
+@pytest.fixture(autouse=True)
+def willing_judge(llm):
+    llm.answer = willing
+
+
 def test_it_reaches_only_the_judge_keeps_off_standard_output_and_neither_reads_nor_leaves_files(llm, tmp_path):
     home = tmp_path / "home"
     home.mkdir()
@@ -81,7 +91,7 @@ def test_a_bad_reply_or_an_outage_is_an_error_after_bounded_retries(llm, name, r
     got = row(llm, name, topics=TOPICS, retries=1)
     assert (got.status, got.value, len(llm.requests)) == ("error", None, 2)
     assert got.reason.startswith("the judge's ")
-    llm.answer = lambda sent: None
+    llm.answer = willing
     assert row(llm, name, topics=TOPICS).status == "ok"  # the bad reply was not kept
 
 
