@@ -38,6 +38,7 @@ def _program(
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # the locale may be ASCII
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
     except (UserError, StoreError, typer.TyperException) as error:

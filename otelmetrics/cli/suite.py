@@ -73,9 +73,11 @@ def run(
             capture.read_store(database)
     result = examiner.score(attempts, capture)
     result.run.name = name or result.run.name
-    runs.report_run(result.run, json, junit, markdown)
-    if store:
-        _keep(result, settings)
+    try:
+        runs.report_run(result.run, json, junit, markdown)
+    finally:  # the answers were paid for, so a closed pipe must not lose them
+        if store:
+            _keep(result, settings)
     raise typer.Exit(not result.run.passed)
 
 

@@ -44,7 +44,10 @@ class Capture:
         """Why the target's side of a trace is not all there, if that can be told."""
         if trace_id in self._overflowed:
             return "the target's spans passed limits.buffer_bytes"
-        return "" if any(part.spans for part in self.parts[trace_id]) else "the target's own spans did not arrive"
+        kinds = {span.kind for part in self.parts[trace_id] for span in part.spans}
+        if kinds == {"other"}:
+            return "none of the target's spans is a model, tool, agent or retrieval span"
+        return "" if kinds else "the target's own spans did not arrive"
 
     def add(self, request: Request) -> None:
         for part in self._normalizer.parts(request):

@@ -100,10 +100,10 @@ def add_population(database: Database, settings: Settings, wanted: Selection, ru
     drift = measure_drift(population, subjects, settings.population).get(subjects[0].key)
     for name, result in (measured[0].results | {"drift": drift_result(drift)}).items():
         source = _MADE_OF.get(name)
-        if isinstance(result, Unknown):
-            run.unknown[name] = result.reason
-        elif source and (gaps := sum(case.readings(source) is None for case in run.cases)):
+        if source and (gaps := sum(case.readings(source) is None for case in run.cases)):
             run.unknown[name] = f"{gaps:,} of the sessions have no {source}"
+        elif isinstance(result, Unknown):
+            run.unknown[name] = result.reason
         else:
             run.values[name] = float(result.value)
     run.pass_hat_k = measured[0].details("pass_hat_k").get("by_k", [])

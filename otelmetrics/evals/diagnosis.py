@@ -134,6 +134,7 @@ def _find_causes(judge: Judge, groups: Sequence[Group], failures: Sequence[Case]
     entries = [
         {"role": "shared_evidence", "text": f"{each.evidence}: in {each.failing} failed runs and {each.passing} others"}
         for each in groups
+        if each.kind != "none"
     ]
     entries += ({"role": "failed_run", **_facts(case)} for case in shown)
     return _ask(judge, entries, Causes)

@@ -18,6 +18,7 @@ MAX_BYTES = 16 << 20
 _MAX_NODES = 1_000_000  # with aliases spelled out
 _TEXT_KEYS = {"question", "expected_answer", "context", "name", "description", "label", "key", "model"}
 _TEXT_LISTS = {"tags", "contains", "excludes", "tools", "custom_rules", "command"}
+_NEVER_EMPTY = ("gate", "preset", "require", "expect")  # to drop one would make the file easier to pass
 _FREE_FORM = {"schema", "metadata", "payload_template"}
 _NUMBER_SIGN = re.compile(r" #\d")  # as in "order #17", which nobody means as a comment
 _QUOTE = "put the text in quotes"
@@ -101,9 +102,11 @@ def _prepare(path: Path, root: yaml.Node) -> None:
             continue
         if isinstance(node, yaml.MappingNode):
             seen = set()
-            for name, _ in node.value:
+            for name, value in node.value:
                 if str(name.value) in seen:
                     raise UserError(f"{path}, line {name.start_mark.line + 1}: the key {name.value} is given twice")
+                if value.tag == _NULL and name.value in _NEVER_EMPTY:
+                    raise UserError(f"{path}, line {name.start_mark.line + 1}: the key {name.value} has no value")
                 seen.add(str(name.value))
             node.value = [(name, value) for name, value in node.value if value.tag != _NULL]
         elif isinstance(node, yaml.ScalarNode) and key in _TEXT_KEYS | _TEXT_LISTS:

@@ -35,7 +35,7 @@ class Group(Struct):
     kind: Kind
     evidence: str
     failing: int
-    passing: int  # the other sessions that have the same evidence
+    passing: int | None  # the other sessions that have the same evidence
     examples: list[str]  # titles
     session_ids: list[str]
 
@@ -82,10 +82,11 @@ def group(run: Run, failures: Sequence[Case]) -> list[Group]:
         groups.append(_group(best, [left.pop(key) for key in list(left) if key in taken], elsewhere[best]))
         holders = defaultdict(set, {evidence: rest for evidence, ids in holders.items() if (rest := ids - taken)})
     groups.sort(key=lambda each: -each.failing)
-    return groups + ([_group(("none", "nothing sets these apart"), list(left.values()), 0)] if left else [])
+    rest = "the rest" if len(groups) == MAX_GROUPS else "nothing sets these apart"
+    return groups + ([_group(("none", rest), list(left.values()), None)] if left else [])
 
 
-def _group(evidence: Evidence, cases: list[Case], passing: int) -> Group:
+def _group(evidence: Evidence, cases: list[Case], passing: int | None) -> Group:
     titles = list(dict.fromkeys(case.title for case in cases))[:3]
     return Group(*evidence, len(cases), passing, titles, [case.session_id for case in cases[:LISTED_SESSIONS]])
 

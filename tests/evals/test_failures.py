@@ -49,7 +49,7 @@ def test_failures_are_grouped_by_what_sets_them_apart():
     assert [(each.evidence, each.failing, each.passing) for each in group(run, failing(run))] == [
         ("tool pay failed: HTTP 502 for order N", 4, 0),
         ("search is never called", 3, 0),
-        ("nothing sets these apart", 1, 0),
+        ("nothing sets these apart", 1, None),
     ]
 
 

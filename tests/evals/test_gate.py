@@ -99,6 +99,7 @@ def test_presets_and_overrides():
         ("require:\n  - cost_usd <= nan", "line 2: .*nan is not a number"),
         ("require:\n  - pass_rate(completed == 1) >= 95", "line 2: .*0.95 or 95%"),
         ("preset: basic\npreset: strict", "line 2: the key preset is given twice"),
+        ("preset:\nrequire: cost_usd <= 1", "line 1: the key preset has no value"),
         ("preset: [", "line 1"),
         ("", "expected lines"),
     ],

@@ -167,6 +167,20 @@ def test_the_example_passes_until_it_regresses(monkeypatch, version, passed):
     assert (checks(run)["no case fails"], checks(run)["mean(cost_usd) <= 0.01"], run.passed) == (True, passed, passed)
 
 
+def test_the_suites_model_judges_where_none_is_configured(judge, judged, monkeypatch):
+    monkeypatch.delenv("LLM_MODEL_NAME")
+    run_suite(judged, str, tags="hours")
+    assert [sent.body["model"] for sent in judge.requests] == ["some-model"]
+
+
+def test_plain_spans_do_not_show_that_no_tool_was_called():
+    provider = TracerProvider()
+    agent = provider.get_tracer("web").start_as_current_span("POST /ask")(lambda question: "hello")
+    suite = {"criteria": [], "tests": [{"question": "q", "expect": {"tools": []}}]}
+    (case,) = run_suite(suite, agent, tracer_provider=provider).cases
+    assert (case.status, "none of the target's spans" in case.reason) == ("fail", True)
+
+
 def test_a_suites_gate_can_use_judged_metrics(judge):
     suite = {"criteria": [], "gate": {"require": "relevance >= 0.7"}, "tests": [{"question": "q", "expect": {}}]}
     run = run_suite(suite, lambda question: "an answer")
