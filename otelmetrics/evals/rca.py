@@ -82,8 +82,8 @@ def group(run: Run, failures: Sequence[Case]) -> list[Group]:
         groups.append(_group(best, [left.pop(key) for key in list(left) if key in taken], elsewhere[best]))
         holders = defaultdict(set, {evidence: rest for evidence, ids in holders.items() if (rest := ids - taken)})
     groups.sort(key=lambda each: -each.failing)
-    rest = "the rest" if len(groups) == MAX_GROUPS else "nothing sets these apart"
-    return groups + ([_group(("none", rest), list(left.values()), None)] if left else [])
+    label = "the rest" if len(groups) == MAX_GROUPS else "nothing sets these apart"
+    return groups + ([_group(("none", label), list(left.values()), None)] if left else [])
 
 
 def _group(evidence: Evidence, cases: list[Case], passing: int | None) -> Group:
