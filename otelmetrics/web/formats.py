@@ -59,7 +59,7 @@ def name(text: str) -> str:
 
 def named(names: list[str]) -> list[tuple[str, str]]:
     """As the options of a menu."""
-    return [(each, each) for each in names if each]
+    return [(each, each) for each in names]
 
 
 def moment(time: datetime | int) -> datetime:

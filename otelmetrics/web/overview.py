@@ -15,6 +15,7 @@ from otelmetrics.population.report import build_report
 from otelmetrics.store.alerts import page_alerts
 from otelmetrics.store.browse import SessionFilter, has_traces
 from otelmetrics.store.runs import Runs, Subject
+from otelmetrics.store.spend import by_agent
 from otelmetrics.web.charts import TimeAxis, round_up, time_axis
 from otelmetrics.web.rendering import render, views
 from otelmetrics.web.scope import Browsing, Scope, Scoped
@@ -31,7 +32,6 @@ class Health:
 
     subject: Subject
     metrics: dict[str, Result]
-    cost_usd: float | None
 
 
 @router.get("/")
@@ -45,7 +45,6 @@ def overview(request: Request, running: Running, scope: Scoped, browser: Browsin
     subjects = with_agents.subjects(SUBJECTS + 1)
     health = list(map(_health, measure(with_agents, subjects[:SUBJECTS], running.settings.population)))
     services = [each.subject.service for each in health]
-    spenders = [each for each in health if each.cost_usd and _is_leaf(each, services)]
     troubled = SessionFilter(service=scope.service, since=scope.since, only="findings")
     return render(
         request,
@@ -57,7 +56,7 @@ def overview(request: Request, running: Running, scope: Scoped, browser: Browsin
         round_up=round_up,
         health=sorted(health, key=lambda each: services.index(each.subject.service)),
         capped=len(subjects) > SUBJECTS,
-        spenders=sorted(spenders, key=lambda each: -(each.cost_usd or 0))[:LINES],
+        spenders=[each for each in by_agent(with_agents)[:LINES] if each.cost_usd],
         worst=browser.find(troubled, "severity", limit=LINES)[0],
         alerts=page_alerts(running.database, service=scope.service, since=scope.since, limit=LINES - 1)[0],
     )
@@ -100,12 +99,7 @@ def _health(measured: Measured) -> Health:
         else Result(metric, "", each.value, label=each.label)
         for metric, each in measured.results.items()
     }
-    return Health(measured.subject, metrics, measured.details("cost_usd_mean").get("total"))
-
-
-def _is_leaf(health: Health, services: list[str]) -> bool:
-    """An agent, or a service that has none."""
-    return bool(health.subject.part) or services.count(health.subject.service) == 1
+    return Health(measured.subject, metrics)
 
 
 def _endpoint(settings: Settings, address: str, reached_as: str) -> str:

@@ -38,7 +38,7 @@ HEADERS = {
 
 def link(path: str, /, **query: object) -> str:
     """Relative, so that the page works behind a proxy under any prefix. Ids go in the query, where `..` is safe."""
-    given = urlencode({key: value for key, value in query.items() if value is not None and value != ""})
+    given = urlencode({key: value for key, value in query.items() if value is not None})
     return f"{path}?{given}" if given else path
 
 

@@ -27,13 +27,13 @@ class Scope:
         return sorted({name for extent in self.extents for name in extent.agent_names})[:MAX_NAMES]
 
 
-def _scope(running: Running, service: str = "", period: Period | None = None) -> Scope:
+def _scope(running: Running, service: str | None = None, period: Period | None = None) -> Scope:
     stored, now = extents(running.database), datetime.now(UTC)
-    chosen = [extent for extent in stored if service in ("", extent.service)]
+    chosen = [extent for extent in stored if service in (None, extent.service)]
     if period is None:  # an imported file is often older than a day
         period = "24h" if any(now - to_datetime(extent.last) < timedelta(days=1) for extent in chosen) else "all"
     since = now - timedelta(hours=HOURS[period]) if period in HOURS else None
-    return Scope(service or None, period, since, [extent.service for extent in stored[:MAX_NAMES]], chosen)
+    return Scope(service, period, since, [extent.service for extent in stored[:MAX_NAMES]], chosen)
 
 
 def _browser(running: Running) -> Browser:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import HTTPException, Query, Request, Response
 
 from otelmetrics.api.common import Running
+from otelmetrics.model.row import Row
 from otelmetrics.model.session import Session
 from otelmetrics.pipeline.reading import read_sessions
 from otelmetrics.pipeline.service import Service
@@ -68,7 +69,7 @@ def _timeline(running: Service, whole: Session, only: str | None, trace: str, sp
     places = (n for n, step in enumerate(steps) if step.span.span_id == span and trace in ("", step.span.trace_id))
     place = next(places, None)
     shown, pager = paged(steps, page if place is None else place // SPANS_A_PAGE + 1, SPANS_A_PAGE)
-    rows = defaultdict(list)
+    rows: defaultdict[tuple[str, str], list[Row]] = defaultdict(list)
     for each, record in span_records(running.database, list(map(key, shown))).items():
         rows[each] += record.rows()
     for row in StoreArchive(running.database).judged_rows([whole.id]):

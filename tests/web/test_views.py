@@ -171,7 +171,7 @@ def test_a_session_shows_its_evidence(site, get):
     assert "tool refund_payment" in metrics.text
     chosen = get(metrics.links(**{"class": "id"})[0].removesuffix("#chosen")).html.partition("id=chosen")[2]
     assert "the gateway answered 503" in chosen.partition("</details>")[0]
-    assert "billing refund_payment Tool call 7 7" in get("session", id=storm, tab="graph").text
+    assert "billing refund_payment Tool call 7 failed of 7" in get("session", id=storm, tab="graph").text
     assert "orders billing Handoff In a cycle 5" in get("session", id=loop, tab="graph").text
     assert "Calls refund_payment" in get("session", id=storm, tab="conversation").text
 
