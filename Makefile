@@ -21,6 +21,7 @@ lint: .venv/.developing
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python scripts/generate_references.py --check
 
 bench: .venv/.developing
 	$(BIN)/python -m benchmarks
@@ -31,7 +32,7 @@ collector: .venv/.developing
 	$(BIN)/pytest --quiet -m slow tests/scale/test_collector.py
 
 docs: .venv/.developing
-	$(BIN)/python scripts/generate-references
+	$(BIN)/python scripts/generate_references.py
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --system-certs --universal --python-version 3.11 --no-header --no-annotate \

@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 import msgspec
 
-COMMAND = str(Path(sys.executable).with_name("otelmetrics"))
+COMMAND = os.environ.get("OTELMETRICS_TEST_COMMAND") or str(Path(sys.executable).with_name("otelmetrics"))
 
 
 def free_address():

@@ -17,6 +17,7 @@ from otelmetrics.pipeline.service import Gateway, Service
 
 log = logging.getLogger(__name__)
 
+MAX_BODY_BYTES = 16 << 20
 STORE_ROUTERS = [sessions.router, reports.router, alerts.router, evals.router, mce.router, web.router]
 
 
@@ -29,7 +30,9 @@ class _Api(FastAPI):
 
 def create_api(service: Gateway, stopping: asyncio.Event) -> FastAPI:
     # FastAPI's pages of documentation load their scripts from other sites.
-    app = _Api(title="otelmetrics", version=version("otelmetrics"), docs_url=None, redoc_url=None)
+    app = _Api(
+        title="otelmetrics", version=version("otelmetrics"), docs_url=None, redoc_url=None, max_body_size=MAX_BODY_BYTES
+    )
     app.state.service, app.state.stopping = service, stopping
     app.include_router(health.router)
     if isinstance(service, Service):

@@ -34,17 +34,8 @@ async def _service(request: Request) -> Service:
 Running = Annotated[Service, Depends(_service)]
 
 
-async def read_body(request: Request, limit: int) -> bytes:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise HTTPException(413, f"send at most {limit >> 20} MiB a request")
-    return bytes(body)
-
-
 def takes(body: type[BaseModel]) -> dict[str, Any]:
-    """The `openapi_extra` of a route that reads its body itself, so as to limit its size."""
+    """The `openapi_extra` of a route that reads its body itself, so as to name each fault in one line."""
     schema = body.model_json_schema(ref_template="#/components/schemas/{model}")
     SCHEMAS.update(schema.pop("$defs", {}))
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}

@@ -9,7 +9,7 @@ from fastapi import APIRouter, BackgroundTasks, HTTPException, Query, Request, R
 from msgspec import Struct, structs
 from pydantic import Field
 
-from otelmetrics.api.common import Running, read_body, replies, reply, takes
+from otelmetrics.api.common import Running, replies, reply, takes
 from otelmetrics.config.section import Section
 from otelmetrics.evals import formats
 from otelmetrics.evals.collect import collect_run
@@ -29,7 +29,6 @@ from otelmetrics.store.eval_runs import Selection
 log = logging.getLogger(__name__)
 router = APIRouter(prefix="/api/v1", tags=["evaluations"])
 
-MAX_BODY_BYTES = 8 << 20
 RUNS_AT_ONCE = 4
 _RETRY = {"Retry-After": "5"}
 _under_way: set[str] = set()
@@ -57,7 +56,7 @@ class RunRequest(Section):
 @router.post("/trajectories", responses=replies(Posted), openapi_extra=takes(Trajectory))
 async def post_trajectory(running: Running, request: Request) -> Response:
     """A conversation from an app without OpenTelemetry. It becomes a session, as durably as spans do."""
-    trajectory = await asyncio.to_thread(read_json, await read_body(request, MAX_BODY_BYTES), Trajectory)
+    trajectory = await asyncio.to_thread(read_json, await request.body(), Trajectory)
     if not (attributes := running.settings.telemetry.session_attributes):
         raise UserError("a trajectory needs telemetry.session_attributes to name at least one attribute")
     try:
@@ -71,7 +70,7 @@ async def post_trajectory(running: Running, request: Request) -> Response:
 async def start_run(running: Running, request: Request, background: BackgroundTasks) -> Response:
     """Evaluates stored sessions, having closed the open ones. Read the run until its status is no longer `running`."""
     measures = Measures(running.settings)
-    asked = read_json(await read_body(request, MAX_BODY_BYTES) or b"{}", RunRequest, measures)
+    asked = read_json(await request.body() or b"{}", RunRequest, measures)
     if len(_under_way) >= RUNS_AT_ONCE:
         raise HTTPException(429, f"{RUNS_AT_ONCE} runs are under way", _RETRY)
     run = Run(name=asked.name, source="store", status="running")

@@ -7,15 +7,13 @@ from typing import Literal
 from fastapi import APIRouter, Request, Response
 from msgspec import DecodeError, Struct, json
 
-from otelmetrics.api.common import Running, read_body, replies, reply
+from otelmetrics.api.common import Running, replies, reply
 from otelmetrics.model.errors import UserError
 from otelmetrics.population.layout import markdown
 from otelmetrics.population.report import Report, build_report
 from otelmetrics.store.outcomes import Outcome, write_outcomes
 
 router = APIRouter(prefix="/api/v1", tags=["reports"])
-
-MAX_OUTCOMES_BYTES = 16 << 20
 
 
 class Accepted(Struct):
@@ -42,7 +40,7 @@ def get_report(
 )
 async def post_outcomes(running: Running, request: Request) -> Response:
     """What really happened in sessions. An outcome may come before its session, and a later one replaces it."""
-    body = await read_body(request, MAX_OUTCOMES_BYTES)
+    body = await request.body()
     try:
         outcomes = json.decode(body.decode("utf-8-sig"), type=list[Outcome])
     except (DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -1,6 +1,6 @@
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, FilePath, SecretStr, field_validator, model_validator
+from pydantic import ByteSize, Field, FilePath, SecretStr, field_validator, model_validator
 
 from otelmetrics.config.section import Section
 
@@ -43,7 +43,7 @@ class KafkaSettings(Section):
     max_message_bytes: int = Field(1_000_000, ge=600_000)
     """The largest message to write. Keep it within the broker's limit."""
 
-    outbox_bytes: int = Field(1024**3, ge=1)
+    outbox_bytes: ByteSize = Field(ByteSize(1 << 30), ge=1)
     """How many bytes of rows may wait on disk while Kafka is down, before senders are pushed back."""
 
     tls: bool = False

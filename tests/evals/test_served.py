@@ -107,7 +107,7 @@ def test_a_run_over_nothing_fails(server):
         ("trajectories", "{", 400, "Invalid JSON"),
         ("trajectories", '{"turns": []}', 400, "turns: at least one turn"),
         ("trajectories", '{"turns": [{"role": "agent", "latency_ms": -1}]}', 400, "turns[0].latency_ms"),
-        pytest.param("trajectories", " " * (9 << 20), 413, "at most 8 MiB", id="too-large"),
+        pytest.param("trajectories", " " * (17 << 20), 413, "Too Large", id="too-large"),
         ("runs", '{"gate": {"require": "cost < 1"}}', 400, "unknown metric cost"),
         ("runs", '{"servce": "a"}', 400, "unknown key servce"),
     ],
