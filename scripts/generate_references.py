@@ -21,8 +21,8 @@ A metric that the telemetry cannot tell has the status `unknown` and a reason, n
 a model call, a tool call and an agent. `otelmetrics metrics` prints this list, with your own metrics too."""
 
 SETTINGS_INTRODUCTION = """\
-Flags win over `OTELMETRICS_*` variables, which win over the YAML file in `--config` or `OTELMETRICS_CONFIG`. An unknown or
-bad setting stops start-up and names itself. These two say the same:
+Flags win over `OTELMETRICS_*` variables, which win over the YAML file in `--config` or `OTELMETRICS_CONFIG`. An unknown
+or bad setting stops start-up and names itself. These two say the same:
 
 ```yaml
 limits:

@@ -51,7 +51,7 @@ class Watch:
         lower_bound = self.bound in ("below", "at_most") and rule.level != "span"
         self._waits = lower_bound if rule.wait_for_close is None else rule.wait_for_close
         # Finding a value in a span's encoded results is several times faster than decoding them.
-        self._find = re.compile(rf'\["{re.escape(rule.metric)}","(?:[^"\\]|\\.)*",(-?\d[\d.e+-]*)[,\]]').findall
+        self._find = re.compile(rf'\["{re.escape(rule.metric)}","(?:[^"\\]|\\.)*",(-?\d[\d.e+-]*),').findall
 
     def suspects(self, revision: Revision) -> Iterable[SpanRecord | SessionRecord]:
         """The records that may hold a row that it fires on."""

@@ -9,8 +9,8 @@ Level = Literal["span", "session", "agent", "population"]
 Status = Literal["ok", "unknown", "error", "retracted"]
 
 
-class Result(Struct, array_like=True, omit_defaults=True, gc=False):
-    """One metric's outcome. It is stored as a JSON array less its trailing defaults, so the fields' order is fixed."""
+class Result(Struct, array_like=True, gc=False):
+    """One metric's outcome. It is stored as a JSON array, so the order of the fields is part of the format."""
 
     metric: str
     unit: str
