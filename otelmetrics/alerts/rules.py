@@ -96,7 +96,8 @@ class Rules:
         for watch in self._watches:
             for record in watch.suspects(revision):
                 traces = tuple(mark.trace_id for mark in record.traces) if isinstance(record, SessionRecord) else ()
-                yield from (self._candidate(watch, row, traces) for row in record.rows() if watch.fires_on(row))
+                rows = filter(watch.fires_on, record.rows(watch.rule.metric))
+                yield from (self._candidate(watch, row, traces) for row in rows)
 
     def in_rows(self, rows: list[Row]) -> Iterator[Candidate]:
         for watch in self._watches:

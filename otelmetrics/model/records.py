@@ -43,8 +43,8 @@ class SpanRecord(Struct, gc=False):
     final: bool = False
     revision: int = 0
 
-    def rows(self) -> Iterator[Row]:
-        return _rows(self, "span", self.results, self.start, self.agent, self.trace_id, self.span_id)
+    def rows(self, metric: str | None = None) -> Iterator[Row]:
+        return _rows(self, "span", self.results, metric, self.start, self.agent, self.trace_id, self.span_id)
 
 
 class TraceMark(Struct, frozen=True, gc=False):
@@ -94,16 +94,17 @@ class SessionRecord(SessionState, gc=False):
     agents: list[AgentRecord] = []
     closed_by: str = ""
 
-    def rows(self) -> Iterator[Row]:
-        yield from _rows(self, "session", self.results, self.end)
+    def rows(self, metric: str | None = None) -> Iterator[Row]:
+        yield from _rows(self, "session", self.results, metric, self.end)
         for share in self.agents:
-            yield from _rows(self, "agent", share.results, self.end, share.agent)
+            yield from _rows(self, "agent", share.results, metric, self.end, share.agent)
 
 
 def _rows(
     record: SpanRecord | SessionRecord,
     level: Level,
     results: str,
+    metric: str | None,
     nanoseconds: int,
     agent: str = "",
     trace_id: str = "",
@@ -111,6 +112,8 @@ def _rows(
 ) -> Iterator[Row]:
     time = to_datetime(nanoseconds)
     for result in decode_results(results):
+        if metric and metric != result.metric:
+            continue
         yield Row(
             level=level,
             metric=result.metric,

@@ -28,12 +28,11 @@ class Processor:
 
     async def run(self) -> None:
         while True:
-            started = time.monotonic()
             async with self._turn:
                 taken = await self._store_spans()
                 await self._write_rows()
             if taken < BYTES_A_TICK / 2:
-                await asyncio.sleep(started + TICK_SECONDS - time.monotonic())
+                await asyncio.sleep(TICK_SECONDS)  # a whole rest, so the more there is to do the larger the batches
 
     async def flush(self) -> None:
         """Returns once all that is acknowledged has final rows."""

@@ -78,7 +78,10 @@ def _span_rows(database: Database, wanted: RowFilter, key: Key, comparison: str)
         SELECT {columns(SpanRecord)} FROM span_rows FINAL
         WHERE live AND trace_id >= %(first)s AND (trace_id, span_id) {comparison} (%(first)s, %(second)s) AND {where}
         ORDER BY trace_id, span_id LIMIT {RECORDS_A_QUERY}"""
-    return [((each.trace_id, each.span_id), each.rows()) for each in database.select(SpanRecord, sql, parameters)]
+    return [
+        ((each.trace_id, each.span_id), each.rows(wanted.metric))
+        for each in database.select(SpanRecord, sql, parameters)
+    ]
 
 
 def _session_rows(database: Database, wanted: RowFilter, key: Key, comparison: str) -> Records:
@@ -90,7 +93,9 @@ def _session_rows(database: Database, wanted: RowFilter, key: Key, comparison: s
             {", agents" if wanted.level != "session" else ""}
         FROM session_rows FINAL WHERE live AND session_id {comparison} %(first)s AND {where}
         ORDER BY session_id LIMIT {RECORDS_A_QUERY}"""
-    return [((each.session_id, ""), each.rows()) for each in database.select(SessionRecord, sql, parameters)]
+    return [
+        ((each.session_id, ""), each.rows(wanted.metric)) for each in database.select(SessionRecord, sql, parameters)
+    ]
 
 
 def _scheduled_rows(database: Database, wanted: RowFilter, key: Key, comparison: str) -> Records:

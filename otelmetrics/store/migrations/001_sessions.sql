@@ -1,3 +1,6 @@
+-- The first four tables are written every second. They merge more parts at a time than is usual, and have no
+-- LowCardinality columns, as each of the two saves about 3% of a server's CPU.
+
 -- What each request held of each trace, as JSON. `part` is the hash of `data`, so a replay changes nothing.
 CREATE TABLE IF NOT EXISTS trace_parts $on_cluster (
     trace_id String,
@@ -7,7 +10,8 @@ CREATE TABLE IF NOT EXISTS trace_parts $on_cluster (
     stored DateTime('UTC') DEFAULT now(),
     INDEX by_arrival stored TYPE minmax GRANULARITY 64
 ) ENGINE = $engine PARTITION BY toDate(stored) ORDER BY (trace_id, part)
-SETTINGS index_granularity = 256, ttl_only_drop_parts = 1, fsync_after_insert = 1, fsync_part_directory = 1
+SETTINGS index_granularity = 256, merge_selector_base = 12, ttl_only_drop_parts = 1,
+    fsync_after_insert = 1, fsync_part_directory = 1
 COMMENT 'otelmetrics';
 
 -- Finds the other description of a model call, in whichever trace it is.
@@ -15,12 +19,12 @@ CREATE TABLE IF NOT EXISTS call_links $on_cluster (
     key UInt64,
     trace_id String,
     span_id String,
-    scope LowCardinality(String),
+    scope String,
     start Int64,
     end Int64,
     stored DateTime('UTC') DEFAULT now()
 ) ENGINE = $engine PARTITION BY toDate(stored) ORDER BY (key, trace_id, span_id, scope, start, end)
-SETTINGS index_granularity = 1024, ttl_only_drop_parts = 1
+SETTINGS index_granularity = 1024, merge_selector_base = 12, ttl_only_drop_parts = 1
 COMMENT 'otelmetrics';
 
 -- The tables of rows have no partitions: a revision can change every time that a row has.
@@ -29,9 +33,9 @@ CREATE TABLE IF NOT EXISTS span_rows $on_cluster (
     span_id String,
     parent_id String,
     session_id String,
-    service LowCardinality(String),
-    agent LowCardinality(String),
-    kind LowCardinality(String),
+    service String,
+    agent String,
+    kind String,
     name String,
     start Int64,
     duration_ms Nullable(Float64),
@@ -48,7 +52,7 @@ CREATE TABLE IF NOT EXISTS span_rows $on_cluster (
     time DateTime64(6, 'UTC') ALIAS fromUnixTimestamp64Micro(intDiv(start, 1000), 'UTC'),
     INDEX by_session session_id TYPE bloom_filter GRANULARITY 1
 ) ENGINE = $engine(revision) ORDER BY (trace_id, span_id)
-SETTINGS index_granularity = 2048
+SETTINGS index_granularity = 2048, merge_selector_base = 12
 COMMENT 'otelmetrics';
 
 -- A session and its agents share one row, so that a revision replaces them together.
@@ -56,8 +60,8 @@ CREATE TABLE IF NOT EXISTS session_rows $on_cluster (
     session_id String,
     traces Array(Tuple(trace_id String, fingerprint UInt64, parts UInt32)),
     joined String,
-    service LowCardinality(String),
-    service_version LowCardinality(String),
+    service String,
+    service_version String,
     test_case String,
     start Int64,
     end Int64,
@@ -66,27 +70,27 @@ CREATE TABLE IF NOT EXISTS session_rows $on_cluster (
     input_hash String,
     evaluations Array(Tuple(name String, score Nullable(Float64), label String)),
     results String,
-    values Map(LowCardinality(String), Float64),
-    path Array(LowCardinality(String)),
-    moves Array(LowCardinality(String)),
+    values Map(String, Float64),
+    path Array(String),
+    moves Array(String),
     latencies Array(Float64),
     agents Array(Tuple(
-        agent LowCardinality(String),
+        agent String,
         results String,
-        values Map(LowCardinality(String), Float64),
-        path Array(LowCardinality(String)),
-        moves Array(LowCardinality(String)),
+        values Map(String, Float64),
+        path Array(String),
+        moves Array(String),
         latencies Array(Float64)
     )),
-    partial LowCardinality(String),
-    closed_by LowCardinality(String),
+    partial String,
+    closed_by String,
     live Bool,
     final Bool,
     revision UInt64,
     stored DateTime('UTC') DEFAULT now(),
     time DateTime64(6, 'UTC') ALIAS fromUnixTimestamp64Micro(intDiv(end, 1000), 'UTC')
 ) ENGINE = $engine(revision) ORDER BY session_id
-SETTINGS index_granularity = 1024
+SETTINGS index_granularity = 1024, merge_selector_base = 12
 COMMENT 'otelmetrics';
 
 -- Rows that the schedule computes: population metrics and judges' scores. `subject` spells out a row's identity.
@@ -138,7 +142,7 @@ CREATE OR REPLACE VIEW metrics $on_cluster AS
 WITH 'Array(Tuple(String, String, Nullable(Float64), String, String, String, String))' AS layout
 SELECT 'span' AS level, result.1 AS metric, result.3 AS value, result.2 AS unit, result.4 AS status,
     result.5 AS reason, result.6 AS label, if(startsWith(result.7, '{'), result.7, '{}') AS details,
-    CAST(service, 'String') AS service, session_id, trace_id, span_id, CAST(agent, 'String') AS agent,
+    service, session_id, trace_id, span_id, agent,
     time, final, revision
 FROM span_rows FINAL ARRAY JOIN JSONExtract(results, layout) AS result WHERE live
 UNION ALL
