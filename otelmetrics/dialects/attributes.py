@@ -1,6 +1,7 @@
 """Reads attributes by field. Spans come in few shapes, so where each field sits is worked out once a shape."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
@@ -10,6 +11,7 @@ from otelmetrics.dialects.values import MAX_NAME, as_count, as_number, as_text, 
 from otelmetrics.model.span import Kind
 
 _MAX_CACHED_CHARACTERS = 4_000_000
+_key_of = attrgetter("key")
 
 
 class Layout:
@@ -28,6 +30,7 @@ class Layout:
             for name, candidates in dialect.fields.items():
                 if found := [position[key] for key in candidates if key in position]:
                     self.fields.setdefault(name, []).extend(found)
+        self.has_usage = not self.fields.keys().isdisjoint(("input_tokens", "output_tokens", "usage_json"))
         self.input_slots: list[Slots] = []
         self.output_slots: list[Slots] = []
         for dialect in dialects:
@@ -58,7 +61,8 @@ class Attributes:
 
     def text(self, field: str) -> str:
         for index in self.fields.get(field, ()):
-            if text := self.at(index):
+            text = self._items[index].value.string_value
+            if (text and not self.layout.quoted) or (text := self.at(index)):  # the first test only saves a call
                 return text
         return ""
 
@@ -74,7 +78,8 @@ class Attributes:
     def count(self, field: str) -> int | None:
         for index in self.fields.get(field, ()):
             value = self._items[index].value
-            if value.HasField("int_value") and 0 <= (whole := value.int_value) < 1 << 32:
+            whole = value.int_value
+            if 0 < whole < 1 << 32 or (not whole and value.HasField("int_value")):
                 return whole
             if (count := as_count(plain(value))) is not None:
                 return count
@@ -101,7 +106,7 @@ class AttributeReader:
 
     def read(self, attributes: Sequence[KeyValue], scope: str) -> Attributes:
         items = attributes[:]  # much faster than iterating
-        keys = tuple([item.key for item in items])
+        keys = tuple(map(_key_of, items))
         layout = self._layouts.get((scope, keys))
         if layout is None:
             layout = self._layouts[scope, keys] = Layout(self._common, self._dialects, scope, keys)

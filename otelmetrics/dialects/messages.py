@@ -41,6 +41,8 @@ def from_item(item: Any, role: str) -> list[Message]:
 
 def from_body(role: str, body: Any, tool_calls: Any = None) -> list[Message]:
     """A message's content: a string or typed parts. Reasoning and media are left out."""
+    if isinstance(body, str) and not tool_calls:
+        return [Message(role, body)] if as_text(body) else []
     texts: list[str] = []
     requests: list[ToolRequest] = []
     messages: list[Message] = []
@@ -62,7 +64,7 @@ def from_body(role: str, body: Any, tool_calls: Any = None) -> list[Message]:
                 messages.append(_result(inner))
     if isinstance(tool_calls, list) and not requests:
         requests = [_request(call) for call in tool_calls if isinstance(call, dict)]
-    text = "\n".join(filter(None, texts))
+    text = texts[0] if len(texts) == 1 else "\n".join(filter(None, texts))
     if text or requests:
         messages.append(Message("assistant" if requests else role, text, tuple(requests)))
     return messages

@@ -1,3 +1,4 @@
+from collections import defaultdict
 from collections.abc import Iterator
 from urllib.parse import quote
 
@@ -27,43 +28,39 @@ class Normalizer:
         self._deriver = Deriver(settings.answer_schema)
         self._spans = SpanReader(settings, self._reader, self._deriver)
         self._privacy = Privacy(settings)
+        self._scoped = bool(settings.session_scope)
 
     def parts(self, request: ExportTraceServiceRequest | ExportLogsServiceRequest) -> list[Part]:
         """One part for each trace in the request."""
-        parts: dict[str, Part] = {}
         if isinstance(request, ExportTraceServiceRequest):
-            for span in self._read_spans(request):
-                if span.trace_id not in parts:
-                    parts[span.trace_id] = Part(span.trace_id)
-                parts[span.trace_id].spans.append(span)
-        else:
-            for trace_id, event in self._read_logs(request):
-                parts.setdefault(trace_id, Part(trace_id)).events.append(event)
-        return list(parts.values())
+            return [Part(trace_id, spans) for trace_id, spans in self._read_spans(request).items()]
+        by_trace = defaultdict(list)
+        for trace_id, event in self._read_logs(request):
+            by_trace[trace_id].append(event)
+        return [Part(trace_id, events=events) for trace_id, events in by_trace.items()]
 
-    def _read_spans(self, request: ExportTraceServiceRequest) -> Iterator[Span]:
+    def _read_spans(self, request: ExportTraceServiceRequest) -> dict[str, list[Span]]:
+        by_trace = defaultdict(list)
         read, fill, protect = self._reader.read, self._spans.read, self._privacy.protect
         unrecognised = 0
-        for group in request.resource_spans:
+        # Slices, because protobuf ends each loop over its own lists with a costly IndexError.
+        for group in request.resource_spans[:]:
             resource = read(group.resource.attributes, "")
             service, version, case = resource.name("service"), resource.name("service_version"), resource.name("case")
-            for scoped in group.scope_spans:
+            shared_id = resource.text("session")
+            for scoped in group.scope_spans[:]:
                 scope = scoped.scope.name[:MAX_NAME]
-                for source in scoped.spans:
+                for source in scoped.spans[:]:
                     attributes = read(source.attributes, scope)
                     unrecognised += not attributes.layout.recognised
-                    span = Span(
-                        source.trace_id.hex(),
-                        source.span_id.hex(),
-                        service=service,
-                        service_version=version,
-                        scope=scope,
-                        session_id=_session_id(attributes, resource),
-                        case=case,
-                    )
+                    span = Span(source.trace_id.hex(), source.span_id.hex())
+                    span.service, span.service_version, span.scope, span.case = service, version, scope, case
+                    if shared_id or "session" in attributes.fields:
+                        span.session_id = self._session_id(attributes, resource)
                     fill(source, attributes, span)
-                    yield protect(span)
+                    by_trace[span.trace_id].append(protect(span))
         health.UNRECOGNISED.inc(unrecognised)
+        return by_trace
 
     def _read_logs(self, request: ExportLogsServiceRequest) -> Iterator[tuple[str, Event]]:
         for group in request.resource_logs:
@@ -73,12 +70,20 @@ class Normalizer:
                 event = _read_record(record, attributes)
                 if not (event.input or event.output or event.evaluation):
                     continue
-                event.session_id = _session_id(attributes, resource)
+                event.session_id = self._session_id(attributes, resource)
                 self._deriver.derive(event)
                 if any(record.trace_id) and (event.span_id or event.evaluation):
                     yield record.trace_id.hex(), self._privacy.protect(event)
                 elif event.evaluation and event.session_id:
                     yield xxh3_128_hexdigest(event.session_id.encode()), self._privacy.protect(event)
+
+    def _session_id(self, attributes: Attributes, resource: Attributes) -> str:
+        session_id = attributes.text("session") or resource.text("session")
+        if len(session_id) > _MAX_SESSION_ID:  # still distinct from every other
+            session_id = session_id[:_MAX_SESSION_ID] + digest(session_id)
+        if self._scoped and session_id and (scope := attributes.name("session_scope") or resource.name("session_scope")):
+            return f"{quote(scope, safe='')}/{session_id}"
+        return session_id
 
 
 def _read_record(record: LogRecord, attributes: Attributes) -> Event:
@@ -94,12 +99,3 @@ def _read_record(record: LogRecord, attributes: Attributes) -> Event:
     elif name == events.EVALUATION:
         event.evaluation = events.read_evaluation(attributes)
     return event
-
-
-def _session_id(attributes: Attributes, resource: Attributes) -> str:
-    session_id = attributes.text("session") or resource.text("session")
-    if len(session_id) > _MAX_SESSION_ID:  # still distinct from every other
-        session_id = session_id[:_MAX_SESSION_ID] + digest(session_id)
-    if session_id and (scope := attributes.name("session_scope") or resource.name("session_scope")):
-        return f"{quote(scope, safe='')}/{session_id}"
-    return session_id

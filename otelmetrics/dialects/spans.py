@@ -46,8 +46,9 @@ class SpanReader:
         layout = attributes.layout
         if layout.recognised:
             self._classify(span, attributes)
-        named = [(event.name, event) for event in source.events[:]] if source.events else ()
-        self._read_failure(span, source, attributes, named)
+        named = [(event.name, event) for event in happened] if (happened := source.events[:]) else ()
+        if named or "error_type" in attributes.fields or source.status.code == _ERROR:
+            self._read_failure(span, source, attributes, named)
         if span.kind == "tool":
             self._read_tool(span, attributes, named)
         elif span.kind == "retrieval":
@@ -67,7 +68,8 @@ class SpanReader:
         return self._reader.read(event.attributes, "")
 
     def _classify(self, span: Span, attributes: Attributes) -> None:
-        span.usage = read_usage(attributes, cache_exclusive=span.scope in self._cache_exclusive)
+        if attributes.layout.has_usage:
+            span.usage = read_usage(attributes, cache_exclusive=span.scope in self._cache_exclusive)
         span.kind = attributes.kind() or _inferred_kind(span, attributes)
         span.agent = attributes.name("agent")
         for classify in attributes.layout.classifiers:

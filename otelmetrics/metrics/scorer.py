@@ -21,13 +21,14 @@ class Scorer:
         self.pricing = Pricing(settings)
 
         self._span = _plan(each for each in self.metrics if each.level == "span")
-        self._session = _plan(each for each in self.metrics if each.level == "session")
-        per_agent = [each for each in self.metrics if each.level == "session" and each.per_agent]
+        of_session = [each for each in self.metrics if each.level == "session"]
+        per_agent = [each for each in of_session if each.per_agent]
         self._agent = _plan(per_agent)
         # The other built-in metrics read only calls, so an agent that made them all has the session's results.
         own = [each for each in per_agent if each.name == "duration_ms" or each in self._plugins]
         self._sole_agent = _plan(own)
-        self._inherited = {each.name for each in per_agent if each not in own}
+        self._shared = _plan(each for each in per_agent if each not in own)
+        self._unshared = _plan(each for each in of_session if each in own or not each.per_agent)
 
     @property
     def metrics(self) -> list[Metric]:
@@ -42,14 +43,11 @@ class Scorer:
                 step.cost = None
 
         context = Context(session, self._settings, self.pricing)
-        results = _run(self._session, session, context)
-        if _has_sole_agent(session):
-            share, inherited = session.agents[0], self._inherited
-            own = _run(self._sole_agent, share, context)
-            agents = {share.agent: own + [result for result in results if result.metric in inherited]}
-        else:
-            agents = {share.agent: _run(self._agent, share, context) for share in session.agents}
-        return Scores(results, agents, [_run(self._span, step, context) for step in session.steps])
+        shared = _run(self._shared, session, context)
+        results = shared + _run(self._unshared, session, context)
+        shared, plan = (shared, self._sole_agent) if _has_sole_agent(session) else ([], self._agent)
+        agents = {share.agent: shared + _run(plan, share, context) for share in session.agents}
+        return Scores(results, agents, [_run(self._span, step, context) for step in session.steps], len(shared))
 
 
 def _plan(metrics: Iterable[Metric]) -> _Plan:

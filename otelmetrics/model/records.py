@@ -44,7 +44,8 @@ class SpanRecord(Struct, gc=False):
     revision: int = 0
 
     def rows(self, metric: str | None = None) -> Iterator[Row]:
-        return _rows(self, "span", self.results, metric, self.start, self.agent, self.trace_id, self.span_id)
+        results = decode_results(self.results)
+        return _rows(self, "span", results, metric, self.start, self.agent, self.trace_id, self.span_id)
 
 
 class TraceMark(Struct, frozen=True, gc=False):
@@ -62,6 +63,7 @@ class AgentRecord(Struct, gc=False):
     path: list[str]
     moves: list[str]
     latencies: list[float]
+    shared: int = 0  # it also has this many of its session's first results, which are stored once
 
 
 class SessionState(Struct, gc=False):
@@ -95,15 +97,17 @@ class SessionRecord(SessionState, gc=False):
     closed_by: str = ""
 
     def rows(self, metric: str | None = None) -> Iterator[Row]:
-        yield from _rows(self, "session", self.results, metric, self.end)
+        results = decode_results(self.results)
+        yield from _rows(self, "session", results, metric, self.end)
         for share in self.agents:
-            yield from _rows(self, "agent", share.results, metric, self.end, share.agent)
+            own = results[: share.shared] + decode_results(share.results)
+            yield from _rows(self, "agent", own, metric, self.end, share.agent)
 
 
 def _rows(
     record: SpanRecord | SessionRecord,
     level: Level,
-    results: str,
+    results: list[Result],
     metric: str | None,
     nanoseconds: int,
     agent: str = "",
@@ -111,7 +115,7 @@ def _rows(
     span_id: str = "",
 ) -> Iterator[Row]:
     time = to_datetime(nanoseconds)
-    for result in decode_results(results):
+    for result in results:
         if metric and metric != result.metric:
             continue
         yield Row(

@@ -27,6 +27,7 @@ class Scores(Struct):
     session: list[Result]
     agents: dict[str, list[Result]]
     spans: list[list[Result]]  # one list for each of the session's steps
+    shared: int = 0  # how many results the session's list and each agent's start with in common
 
 
 class Row(Struct, kw_only=True, gc=False):

@@ -67,7 +67,7 @@ def _tabulate(session: Session, scores: Scores, marks: list[TraceMark], now: int
         path=session.path,
         moves=session.moves,
         latencies=_latencies(session),
-        agents=[_agent_record(share, scores.agents[share.agent]) for share in session.agents],
+        agents=[_agent_record(share, scores.agents[share.agent], scores.shared) for share in session.agents],
     )
     spans = [
         _span_record(session.id, step, results, step.span.start if 0 < step.span.start <= latest else end)
@@ -76,9 +76,9 @@ def _tabulate(session: Session, scores: Scores, marks: list[TraceMark], now: int
     return Tabulated(record, spans)
 
 
-def _agent_record(share: Session, results: list[Result]) -> AgentRecord:
-    encoded = encode_results(results)
-    return AgentRecord(share.agent, encoded, _values(results), share.path, share.moves, _latencies(share))
+def _agent_record(share: Session, results: list[Result], shared: int) -> AgentRecord:
+    encoded = encode_results(results[shared:])
+    return AgentRecord(share.agent, encoded, _values(results), share.path, share.moves, _latencies(share), shared)
 
 
 def _span_record(session_id: str, step: Step, results: list[Result], start: int) -> SpanRecord:

@@ -89,8 +89,7 @@ def _session_rows(database: Database, wanted: RowFilter, key: Key, comparison: s
         return []
     where, parameters = _where(wanted, key, "service", "session_id")
     sql = f"""
-        SELECT session_id, service, end, final, revision, {"results" if wanted.level != "agent" else "'[]' AS results"}
-            {", agents" if wanted.level != "session" else ""}
+        SELECT session_id, service, end, final, revision, results {", agents" if wanted.level != "session" else ""}
         FROM session_rows FINAL WHERE live AND session_id {comparison} %(first)s AND {where}
         ORDER BY session_id LIMIT {RECORDS_A_QUERY}"""
     return [

@@ -80,7 +80,8 @@ CREATE TABLE IF NOT EXISTS session_rows $on_cluster (
         values Map(String, Float64),
         path Array(String),
         moves Array(String),
-        latencies Array(Float64)
+        latencies Array(Float64),
+        shared UInt16
     )),
     partial String,
     closed_by String,
@@ -152,7 +153,10 @@ FROM session_rows FINAL ARRAY JOIN JSONExtract(results, layout) AS result WHERE 
 UNION ALL
 SELECT 'agent', result.1, result.3, result.2, result.4, result.5, result.6,
     if(startsWith(result.7, '{'), result.7, '{}'), service, session_id, '', '', share.agent, time, final, revision
-FROM session_rows FINAL ARRAY JOIN agents AS share ARRAY JOIN JSONExtract(share.results, layout) AS result WHERE live
+FROM session_rows FINAL ARRAY JOIN agents AS share
+ARRAY JOIN arrayConcat(arraySlice(JSONExtract(results, layout), 1, share.shared), JSONExtract(share.results, layout))
+    AS result
+WHERE live
 UNION ALL
 SELECT level, metric, value, unit, status, reason, label, details, service, session_id, trace_id, span_id, agent,
     time, final, revision
