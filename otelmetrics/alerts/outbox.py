@@ -45,6 +45,8 @@ class Outbox:
             self._filled.clear()
             while self._is_ours() and (owed := await self._owed()):
                 await self._forward(owed)
+                if len(owed) < ALERTS_A_QUERY:
+                    break
             if not self._filled.is_set():
                 self.idle.set()
             with suppress(TimeoutError):

@@ -4,11 +4,12 @@ import time
 from collections.abc import Callable, Collection, Iterable
 
 from msgspec import Raw
+from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from otelmetrics import health
 from otelmetrics.config.limits import LimitSettings
-from otelmetrics.model.archive import Archive, Revision, StoredPart
+from otelmetrics.model.archive import Archive, Revision, StoredPart, next_revision
 from otelmetrics.model.span import Part, decode_part
 from otelmetrics.sessions.assemble import Assembly, assemble
 from otelmetrics.sessions.cache import TraceCache
@@ -71,11 +72,42 @@ class SessionBuffer:
     def refresh(self, now: float, *, close_all: bool = False) -> Revision | None:
         """A bounded step of the work that is due. None when there is no more."""
         work = self._windows.due(now, self.size - self._max_bytes, self._cache.size_of, close_all)
-        return self._revise(work, now, close_all="flush" if close_all else "") if work.trace_ids else None
+        if not work.trace_ids and not work.resting:
+            return None
+        unchanged = self._unchanged(work)
+        revision = self._revise(work, now, close_all="flush" if close_all else "")
+        for session_id, own in unchanged.items():
+            if self._written.get(session_id) is own:  # no new trace led to it
+                self._close(revision, own, work.resting[session_id])
+        return revision
 
     def recompute(self, session_ids: Collection[str], now: float) -> Revision:
         """Computes stored sessions again, though their spans have not changed. One that is marked deleted goes."""
         return self._revise(Work(), now, close_all="recompute", forced=session_ids)
+
+    def _unchanged(self, work: Work) -> dict[str, Tabulated]:
+        """The resting sessions that no other process has revised. The rest are added to the work."""
+        stored = {state.session_id: state.revision for state in self._archive.states(work.resting)}
+        unchanged = {}
+        for session_id, reason in work.resting.items():
+            if (own := self._written.get(session_id)) and own.session.revision == stored.get(session_id):
+                unchanged[session_id] = own
+            else:
+                work.compute(session_id, self._windows.open[session_id], reason)
+        return unchanged
+
+    def _close(self, revision: Revision, own: Tabulated, reason: str) -> None:
+        """Most sessions end this way, with the rows that they already have."""
+        session = replace(own.session, closed_by=reason, final=True)
+        session.revision = next_revision(self._wall_clock(), session.revision)
+        for span in own.spans:
+            span.final, span.revision = True, session.revision
+        revision.sessions.append(session)
+        revision.spans += own.spans
+        del self._written[session.session_id]
+        if window := self._windows.close(session.session_id):
+            self._cache.drop(window.trace_ids)
+        health.CLOSED_SESSIONS.labels(reason).inc()
 
     def _revise(self, work: Work, now: float, *, close_all: str, forced: Collection[str] = ()) -> Revision:
         found = assemble(self._archive, self._cache, work.trace_ids, forced, self._written)

@@ -27,8 +27,8 @@ def span_order(step: Step) -> tuple[int, int, int, str, str]:
 
 
 def resolve(nodes: list[Node], events: list[Event]) -> Resolved:
-    events = sorted(events, key=lambda event: (event.time, _ROLE_ORDER[event.input[0].role] if event.input else 4))
     if events:
+        events = sorted(events, key=lambda event: (event.time, _ROLE_ORDER[event.input[0].role] if event.input else 4))
         by_span = defaultdict(list)
         for event in events:
             by_span[event.span_id].append(event)
@@ -40,7 +40,8 @@ def resolve(nodes: list[Node], events: list[Event]) -> Resolved:
         if wrappers := frozenset(doubtful - owners - {""}):
             steps, above = _steps(nodes, wrappers)
     _merge_nested(steps, above)
-    mismatches = _count_usage(steps, nodes)
+    claimed = [span for span, _, _ in nodes if span.usage and span.kind != "llm"]
+    mismatches = _count_usage(steps, nodes) if claimed else 0
     steps.sort(key=span_order)
     return Resolved(steps, [event.evaluation for event in events if event.evaluation], mismatches)
 

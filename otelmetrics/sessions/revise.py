@@ -49,7 +49,7 @@ class Reviser:
         for record in archive.session_records([state.session_id for state in foreign]):
             self._old_sessions[record.session_id] = record
         stored = archive.span_records({mark.trace_id for state in foreign for mark in state.traces})
-        cached = (span for each, own in self._own.items() if each not in self.current for span in own.spans)
+        cached = (span for own in self._own.values() for span in own.spans)
         self._old_spans = {(span.trace_id, span.span_id): span for span in (*cached, *stored)}
         self._orphans = archive.judged_rows([state.session_id for state in self._emptied if state.live])
         replaced: list[SessionState | SpanRecord | Row] = [*found.states.values(), *stored, *self._orphans]
@@ -62,11 +62,8 @@ class Reviser:
         revision.erased_traces, revision.erased_sessions = found.erased_traces, found.erased_sessions
         written = {}
         for session_id in self._stale:
-            if session_id in self.current and (own := self._own.get(session_id)):  # it only closes
-                new = Tabulated(replace(own.session), own.spans)
-            else:
-                traces = [held.trace for held in found.sessions[session_id]]
-                new = tabulate(session_id, traces, self._marks[session_id], expired=self._expired(session_id), now=now)
+            traces = [held.trace for held in found.sessions[session_id]]
+            new = tabulate(session_id, traces, self._marks[session_id], expired=self._expired(session_id), now=now)
             new.session.closed_by = self._closing.get(session_id, "")
             new.session.final = session_id in self._closing
             self._put_spans(revision, new.spans, new.session.final)

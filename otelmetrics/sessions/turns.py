@@ -21,9 +21,11 @@ class Exchange:
     answer: Span | None
     intervals: list[tuple[int, int]]  # when the app was at work
     end: int
+    joined: bool = False  # it has the steps of several traces
 
     def turn(self) -> Turn:
-        self.steps.sort(key=span_order)
+        if self.joined:
+            self.steps.sort(key=span_order)
         return Turn(user_text(self.question), answer_text(self.answer), _busy_ms(self.intervals), self.steps)
 
 
@@ -36,6 +38,7 @@ def exchanges(traces: Iterable[list[Step]]) -> list[Exchange]:
             if number == 0 and found and _continues(found[-1], new):
                 last = found[-1]
                 last.steps += new.steps
+                last.joined = True
                 last.intervals += new.intervals
                 last.question = last.question or new.question
                 if new.answer and (new.end >= last.end or not last.answer):

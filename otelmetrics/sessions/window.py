@@ -36,14 +36,21 @@ class Work:
     new_traces: set[str] = field(default_factory=set)  # not yet placed in an open session
     trace_ids: set[str] = field(default_factory=set)
     sessions: dict[str, str] = field(default_factory=dict)  # each with its reason to close, or "" to stay open
+    resting: dict[str, str] = field(default_factory=dict)  # those that close with nothing new, and the reason
     spans: int = 0
 
     def take(self, session_id: str, window: Window, reason: str) -> bool:
         """Returns whether there is room for more."""
-        self.sessions[session_id] = reason
-        self.trace_ids.update(window.trace_ids, window.pending_traces)
+        if window.pending_traces:
+            self.compute(session_id, window, reason)
+        else:
+            self.resting[session_id] = reason
         self.spans += window.spans + window.pending_spans
         return self.spans < SPANS_A_REFRESH
+
+    def compute(self, session_id: str, window: Window, reason: str) -> None:
+        self.sessions[session_id] = reason
+        self.trace_ids.update(window.trace_ids, window.pending_traces)
 
 
 class Windows:
