@@ -23,6 +23,9 @@ class Inbox(Protocol):
     async def take(self, max_bytes: int) -> list[bytes]:
         """The oldest encoded parts that are not released, at least one if there is any. It does not wait for more."""
 
+    def decode(self, data: bytes) -> Part:
+        """A part that `take` gave. Any thread may call this."""
+
     async def release(self) -> None:
         """Says that what the last `take` gave is in the store."""
 

@@ -94,7 +94,7 @@ class KafkaInbox:
         size = self._member.taken = 0
         for message in self._member.messages:
             if message.parts is None:
-                message.parts = self._decode(message)
+                message.parts = self._parts_in(message)
             size += max(len(message.value), sum(map(len, message.parts)))
             if parts and size > max_bytes:
                 break
@@ -103,6 +103,9 @@ class KafkaInbox:
         if not parts:
             await self._member.release()  # messages that hold nothing to store
         return parts
+
+    def decode(self, data: bytes) -> Part:
+        return decode_part(data)
 
     async def release(self) -> None:
         await self._member.release()
@@ -115,7 +118,7 @@ class KafkaInbox:
         runs = [(key, [value]) for request in requests for key, value in request]
         return set(await self._producer.send(self._settings.inbox_topic, runs))
 
-    def _decode(self, message: Message) -> list[bytes]:
+    def _parts_in(self, message: Message) -> list[bytes]:
         topic, partition = message.partition
         try:
             if signal := self._signals.get(topic):

@@ -3,14 +3,20 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from xxhash import xxh3_128_intdigest
+
 from otelmetrics.health import INBOX_AGE, INBOX_DEPTH
-from otelmetrics.model.span import Part, encode_part
+from otelmetrics.model.span import Part, decode_part, encode_part
 from otelmetrics.queue import DurableQueue
+
+REMEMBERED_BYTES = 32 << 20
 
 
 class SqliteInbox:
     def __init__(self, path: Path, *, max_bytes: int) -> None:
         self._queue = DurableQueue(path, max_bytes=max_bytes)
+        # While the backlog is short, parts also wait in memory, which spares decoding them.
+        self._remembered: dict[int, Part] = {}
 
     @property
     def ready(self) -> bool:
@@ -25,11 +31,23 @@ class SqliteInbox:
         await self._queue.stop()
 
     async def append(self, parts: list[Part]) -> None:
-        if parts:
-            await self._queue.append(b"\n".join(map(encode_part, parts)))
+        if not parts:
+            return
+        encoded = list(map(encode_part, parts))
+        keys = list(map(xxh3_128_intdigest, encoded)) if self._queue.size < REMEMBERED_BYTES else []
+        self._remembered.update(zip(keys, parts, strict=False))
+        try:
+            await self._queue.append(b"\n".join(encoded))
+        except BaseException:
+            for key in keys:
+                self._remembered.pop(key, None)
+            raise
 
     async def take(self, max_bytes: int) -> list[bytes]:
         return [part for entry in await self._queue.take(max_bytes) for part in entry.split(b"\n")]
+
+    def decode(self, data: bytes) -> Part:
+        return self._remembered.pop(xxh3_128_intdigest(data), None) or decode_part(data)
 
     async def release(self) -> None:
         await self._queue.release()

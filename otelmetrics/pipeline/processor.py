@@ -67,7 +67,7 @@ class Processor:
     async def _store_spans(self) -> int:
         parts = await deliver("inbox", lambda: self._inbox.take(BYTES_A_TICK))
         if parts:
-            await persistently(lambda: self._buffer.add(parts, time.monotonic()))
+            await persistently(lambda: self._buffer.add(parts, time.monotonic(), self._inbox.decode))
         await deliver("inbox", self._inbox.release)
         return sum(map(len, parts))
 

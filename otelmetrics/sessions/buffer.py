@@ -51,9 +51,9 @@ class SessionBuffer:
         """Its memory in bytes, as an estimate."""
         return self._cache.size
 
-    def add(self, encoded_parts: list[bytes], now: float) -> None:
+    def add(self, encoded_parts: list[bytes], now: float, decode: Callable[[bytes], Part] = decode_part) -> None:
         """Returns once the parts are in the store."""
-        parts = [decode_part(data) for data in encoded_parts]
+        parts = list(map(decode, encoded_parts))
         claims = [_claims(part) for part in parts]
         stored = [
             StoredPart(part.trace_id, xxh3_64_intdigest(data), bool(claimed) or _is_agentic(part), Raw(data))
