@@ -144,7 +144,8 @@ class Producer:
         if self._client is None:
             # Not idempotent: repeats are harmless here, and an idempotent producer never gives up on a batch.
             size = self._settings.max_message_bytes
-            self._client = AIOKafkaProducer(**self._options, acks="all", compression_type="lz4", max_batch_size=size)
+            # Snappy, because aiokafka runs LZ4 at its slowest level.
+            self._client = AIOKafkaProducer(**self._options, acks="all", compression_type="snappy", max_batch_size=size)
             await self._client.start()
         return len(await self._client.partitions_for(topic))
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from msgspec import Raw, Struct, structs
 
-from otelmetrics.model.records import SessionRecord, SessionState, SpanRecord
+from otelmetrics.model.records import RowGroup, SessionRecord, SessionState, SpanRecord
 from otelmetrics.model.row import Row
 
 
@@ -63,9 +63,9 @@ class Revision:
     erased_sessions: set[str] = field(default_factory=set)
     erased_traces: set[str] = field(default_factory=set)
 
-    def rows(self, *, final: bool) -> list[Row]:
+    def groups(self, *, final: bool) -> list[RowGroup]:
         records: list[SpanRecord | SessionRecord] = [*self.spans, *self.sessions]
-        return [row for record in records if record.live and record.final == final for row in record.rows()]
+        return [group for record in records if record.live and record.final == final for group in record.groups()]
 
     def retractions(self) -> list[Row]:
         gone = list(self.orphans)

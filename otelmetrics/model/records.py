@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from msgspec import Struct, json
+from msgspec import Struct, json, structs
 
 from otelmetrics.model.row import Level, Result, Row
 from otelmetrics.model.span import Evaluation
@@ -20,6 +20,43 @@ def encode_results(results: list[Result]) -> str:
 
 def to_datetime(nanoseconds: int) -> datetime:
     return EPOCH + timedelta(microseconds=nanoseconds // 1000)
+
+
+class Subject(Struct, gc=False):
+    """The fields of a row that are not its result."""
+
+    level: Level
+    service: str
+    session_id: str
+    time: datetime
+    final: bool
+    revision: int
+    agent: str
+    trace_id: str = ""
+    span_id: str = ""
+
+
+class RowGroup(Struct, array_like=True, gc=False):
+    """Rows about one subject, in a fifth of the bytes that they take apart."""
+
+    subject: Subject
+    results: str
+    count: int | None = None  # where only the first of the results are its own
+
+    def rows(self, metric: str | None = None) -> Iterator[Row]:
+        about = structs.asdict(self.subject)
+        for result in decode_results(self.results)[: self.count]:
+            if metric in (None, result.metric):
+                yield Row(
+                    metric=result.metric,
+                    value=result.value,
+                    unit=result.unit,
+                    status=result.status,
+                    reason=result.reason,
+                    label=result.label,
+                    details=result.details or {},
+                    **about,
+                )
 
 
 class SpanRecord(Struct, gc=False):
@@ -43,9 +80,11 @@ class SpanRecord(Struct, gc=False):
     final: bool = False
     revision: int = 0
 
+    def groups(self) -> Iterator[RowGroup]:
+        yield _group(self, "span", self.start, self.results, self.agent, self.trace_id, self.span_id)
+
     def rows(self, metric: str | None = None) -> Iterator[Row]:
-        results = decode_results(self.results)
-        return _rows(self, "span", results, metric, self.start, self.agent, self.trace_id, self.span_id)
+        return (row for group in self.groups() for row in group.rows(metric))
 
 
 class TraceMark(Struct, frozen=True, gc=False):
@@ -96,43 +135,21 @@ class SessionRecord(SessionState, gc=False):
     agents: list[AgentRecord] = []
     closed_by: str = ""
 
-    def rows(self, metric: str | None = None) -> Iterator[Row]:
-        results = decode_results(self.results)
-        yield from _rows(self, "session", results, metric, self.end)
+    def groups(self) -> Iterator[RowGroup]:
+        yield _group(self, "session", self.end, self.results)
         for share in self.agents:
-            own = results[: share.shared] + decode_results(share.results)
-            yield from _rows(self, "agent", own, metric, self.end, share.agent)
+            own = _group(self, "agent", self.end, share.results, share.agent)
+            yield own
+            if share.shared:
+                yield RowGroup(own.subject, self.results, share.shared)
+
+    def rows(self, metric: str | None = None) -> Iterator[Row]:
+        return (row for group in self.groups() for row in group.rows(metric))
 
 
-def _rows(
-    record: SpanRecord | SessionRecord,
-    level: Level,
-    results: list[Result],
-    metric: str | None,
-    nanoseconds: int,
-    agent: str = "",
-    trace_id: str = "",
-    span_id: str = "",
-) -> Iterator[Row]:
+def _group(
+    record: SpanRecord | SessionRecord, level: Level, nanoseconds: int, results: str, agent: str = "", *ids: str
+) -> RowGroup:
     time = to_datetime(nanoseconds)
-    for result in results:
-        if metric and metric != result.metric:
-            continue
-        yield Row(
-            level=level,
-            metric=result.metric,
-            value=result.value,
-            unit=result.unit,
-            status=result.status,
-            reason=result.reason,
-            label=result.label,
-            details=result.details or {},
-            service=record.service,
-            session_id=record.session_id,
-            trace_id=trace_id,
-            span_id=span_id,
-            agent=agent,
-            time=time,
-            final=record.final,
-            revision=record.revision,
-        )
+    subject = Subject(level, record.service, record.session_id, time, record.final, record.revision, agent, *ids)
+    return RowGroup(subject, results)

@@ -39,12 +39,13 @@ class Publisher:
             await self.observer.see_revision(revision)
         # 1. What is never sent again once the store has it. A crash after this repeats rows, and loses none.
         if self.kafka:
-            await self.kafka.write(await asyncio.to_thread(lambda: revision.retractions() + revision.rows(final=True)))
+            await self.kafka.write(await asyncio.to_thread(revision.retractions))
+            await self.kafka.write_groups(revision.groups(final=True))
         # 2. The store.
         await persistently(lambda: StoreArchive(self._database).write(revision))
         # 3. Provisional rows. The store now knows of them, so it will have them replaced or retracted.
         if self.kafka:
-            await self.kafka.write(await asyncio.to_thread(revision.rows, final=False))
+            await self.kafka.write_groups(revision.groups(final=False))
 
     async def rows(self, rows: list[Row]) -> None:
         """Population rows and judges' rows."""

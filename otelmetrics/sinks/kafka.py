@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -12,13 +13,16 @@ from otelmetrics.config.kafka import KafkaSettings
 from otelmetrics.health import OUTBOX_BYTES
 from otelmetrics.kafka import Producer, Run
 from otelmetrics.model.errors import Overloaded
+from otelmetrics.model.records import RowGroup
 from otelmetrics.model.row import Row
 from otelmetrics.queue import DurableQueue
 from otelmetrics.sinks.delivery import deliver
 from otelmetrics.sinks.encoding import ENCODERS
 
-_BATCH_BYTES = 4 * 1024**2
-_decode_entry = msgpack.Decoder(tuple[str, list[Run]]).decode
+_BATCH_BYTES = 2 * 1024**2
+_GROUPS_AN_ENTRY = 2000
+_Entry = tuple[str, list[Run], list[RowGroup]]  # a topic, with messages or with rows still to be encoded
+_decode_entry = msgpack.Decoder(_Entry).decode
 
 
 class KafkaSink:
@@ -28,7 +32,7 @@ class KafkaSink:
         self, settings: KafkaSettings, *, outbox: Path | None, set_aside: Callable[[str, str, str, bytes], None]
     ) -> None:
         self._topic = settings.rows_topic
-        self._encode = ENCODERS[settings.encoding]
+        self._encode, self._encode_group = ENCODERS[settings.encoding]
         self._producer = Producer(settings)
         self._outbox = DurableQueue(outbox, max_bytes=settings.outbox_bytes) if outbox else None
         self._set_aside = set_aside
@@ -52,41 +56,50 @@ class KafkaSink:
     async def write(self, rows: list[Row]) -> None:
         if rows:
             runs = groupby(rows, key=lambda row: row.session_id or row.service)
-            await self._submit(self._topic, [(key.encode(), list(map(self._encode, run))) for key, run in runs])
+            await self._submit([(self._topic, [(key.encode(), list(map(self._encode, run))) for key, run in runs], [])])
+
+    async def write_groups(self, groups: list[RowGroup]) -> None:
+        starts = range(0, len(groups), _GROUPS_AN_ENTRY)
+        await self._submit([(self._topic, [], groups[start : start + _GROUPS_AN_ENTRY]) for start in starts])
 
     async def send(self, topic: str, key: bytes, value: bytes) -> None:
-        await self._submit(topic, [(key, [value])])
+        await self._submit([(topic, [(key, [value])], [])])
 
     async def drained(self) -> None:
         """Returns once the broker has all that was written before this call."""
         if self._outbox:
             await self._outbox.wait(self._outbox.mark())
 
-    async def _submit(self, topic: str, runs: list[Run]) -> None:
-        if not self._outbox:
-            await self._produce(topic, runs)
-            return
-        entry = msgpack.encode((topic, runs))
-        while True:
-            try:
-                await self._outbox.append(entry)
-                return
-            except Overloaded:
-                if not self._outbox.open:
-                    raise
-                await asyncio.sleep(0.1)
+    async def _submit(self, entries: list[_Entry]) -> None:
+        for entry in entries:
+            await (_append(self._outbox, msgpack.encode(entry)) if self._outbox else self._produce([entry]))
 
     async def _forward(self, outbox: DurableQueue) -> None:
         while True:
             await outbox.wait(lambda: outbox.size)
-            topics: dict[str, list[Run]] = defaultdict(list)
-            for topic, runs in map(_decode_entry, await deliver("kafka", lambda: outbox.take(_BATCH_BYTES))):
-                topics[topic] += runs
-            for topic, runs in topics.items():
-                await self._produce(topic, runs)
+            await self._produce(map(_decode_entry, await deliver("kafka", lambda: outbox.take(_BATCH_BYTES))))
             await deliver("kafka", outbox.release)
 
-    async def _produce(self, topic: str, runs: list[Run]) -> None:
-        for key, value in await deliver("kafka", lambda: self._producer.send(topic, runs)):
-            name = f"message of {topic} with key {key.decode(errors='replace')}"
-            self._set_aside("kafka", name, "larger than kafka.max_message_bytes or the broker's limit", value)
+    async def _produce(self, entries: Iterable[_Entry]) -> None:
+        for topic, runs in (await asyncio.to_thread(self._by_topic, entries)).items():
+            for key, value in await deliver("kafka", partial(self._producer.send, topic, runs)):
+                name = f"message of {topic} with key {key.decode(errors='replace')}"
+                self._set_aside("kafka", name, "larger than kafka.max_message_bytes or the broker's limit", value)
+
+    def _by_topic(self, entries: Iterable[_Entry]) -> dict[str, list[Run]]:
+        topics: dict[str, list[Run]] = defaultdict(list)
+        for topic, runs, groups in entries:
+            topics[topic] += runs
+            topics[topic] += [(group.subject.session_id.encode(), self._encode_group(group)) for group in groups]
+        return topics
+
+
+async def _append(outbox: DurableQueue, entry: bytes) -> None:
+    """Waits while the outbox is full."""
+    while True:
+        try:
+            return await outbox.append(entry)
+        except Overloaded:
+            if not outbox.open:
+                raise
+            await asyncio.sleep(0.1)

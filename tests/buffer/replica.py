@@ -47,7 +47,8 @@ class Replica:
         return trace_ids
 
     def write(self, revision):
-        self.messages += revision.retractions() + revision.rows(final=True) + revision.rows(final=False)
+        groups = revision.groups(final=True) + revision.groups(final=False)
+        self.messages += revision.retractions() + [row for group in groups for row in group.rows()]
         self.archive.write(revision)
 
     def rows(self, **filters):

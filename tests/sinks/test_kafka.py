@@ -14,7 +14,8 @@ from pydantic import ValidationError
 
 from otelmetrics.config.kafka import KafkaSettings
 from otelmetrics.health import REGISTRY
-from otelmetrics.model.row import Row
+from otelmetrics.model.records import AgentRecord, SessionRecord, encode_results
+from otelmetrics.model.row import Result, Row
 from otelmetrics.sinks import otelmetrics_row_pb2
 from otelmetrics.sinks.kafka import KafkaSink
 from tests.kafka import ROOT, eventually, free_port, latest_rows, own_topics, read_messages
@@ -63,6 +64,26 @@ async def test_each_row_is_one_message_in_order_under_its_key(kafka_settings, ou
         revisions.setdefault(key.decode(), []).append(json.loads(value)["revision"])
     assert revisions == {f"é{n}": list(range(n, 1800, 3)) for n in range(3)} | {"shop": [0]}
     assert read_messages(kafka_settings.brokers, kafka_settings.alerts_topic) == [(b"rule", b"fired")]
+
+
+@pytest.mark.parametrize("encoding", ["json", "protobuf"])
+async def test_a_stored_sessions_rows_are_sent_as_they_would_be_one_by_one(kafka_address, outbox, encoding):
+    results = [Result("a", "ms", 1e-9), Result("b", "", None, "unknown", 'no "%b"\n', "é", {"of": [None]})]
+    share = AgentRecord("%s", encode_results(results[1:]), {}, [], [], [], shared=1)
+    record = SessionRecord("s%", revision=2**63, end=10**18 + 1000, results=encode_results(results), agents=[share])
+    grouped, apart = (own_topics(kafka_address, encoding=encoding) for _ in range(2))
+    async with running(grouped, outbox) as sink:
+        await sink.write_groups(list(record.groups()))
+        await sink.drained()
+    async with running(apart) as sink:
+        await sink.write(list(record.rows()))
+
+    def sent(settings):
+        parse = json.loads if encoding == "json" else bytes
+        return [(key, parse(value)) for key, value in read_messages(kafka_address, settings.rows_topic)]
+
+    assert len(sent(grouped)) == 4
+    assert sent(grouped) == sent(apart)
 
 
 async def test_an_oversized_row_is_set_aside_and_blocks_nothing(kafka_settings, outbox):
