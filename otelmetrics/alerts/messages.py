@@ -4,7 +4,7 @@ from otelmetrics.model.row import Row
 from otelmetrics.store.alerts import Alert
 
 MAX_QUOTED = 200
-# Filled from a row's value and details.
+# Filled from a session's or an agent's value and details.
 _SENTENCES = {
     "retry_explosion": "{tool} failed more than {threshold} times in a row with the same arguments",
     "turn_cycles": "the steps {block} went round in a loop",
@@ -32,8 +32,9 @@ def _cause(row: Row) -> str:
     if row.metric == "drift":
         changes = row.details.get("changes", ())
         return ", ".join(f"{each['metric']} went from {each['before']:.3g} to {each['after']:.3g}" for each in changes)
-    if row.metric in _SENTENCES and row.value and row.details:
+    if row.metric in _SENTENCES and row.level != "population" and row.value and row.details:
         evidence = {key: quoted(each) for key, each in row.details.items()}
-        return _SENTENCES[row.metric].format_map(evidence | {"value": row.value})
+        assumed = f", assumed to be {row.details['window']:,} tokens" if row.details.get("window_assumed") else ""
+        return _SENTENCES[row.metric].format_map(evidence | {"value": row.value}) + assumed
     named = (f"{key} {quoted(row.details[key])}" for key in ("tool", "block") if key in row.details)
     return ", ".join([*named, *(quoted(text) for text in (row.label, row.reason) if text)])

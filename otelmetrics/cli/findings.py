@@ -1,6 +1,6 @@
 """A table of sessions for the terminal, with those that went wrong first."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from heapq import nsmallest
@@ -11,7 +11,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from otelmetrics.model.findings import COSTLY_MULTIPLE, LOOP_CYCLES, MANY_REPEATS, SESSIONS_FOR_MEDIAN
+from otelmetrics.model.findings import COSTLY_MULTIPLE, LOOP_CYCLES, MANY_REPEATS, SESSIONS_FOR_MEDIAN, WEIGHTS
 from otelmetrics.model.row import Row
 
 MAX_SESSIONS = 12
@@ -30,7 +30,8 @@ class _Summary:
     values: dict[str, float] = field(default_factory=dict)
     retried_tool: str = ""
     cycle: str = ""
-    pressure: float | None = None  # set when above the threshold
+    pressure: float | None = None  # set from the threshold up
+    window_assumed: bool = False
     partly_priced: bool = False
     broken_metric: str = ""
 
@@ -83,7 +84,7 @@ def _summarise(rows: Iterable[Row]) -> tuple[list[_Summary], set[str]]:
         elif row.metric == "turn_cycles":
             session.cycle = _printable(" > ".join(row.details.get("block", ())))
         elif row.metric == "token_budget_pressure" and row.details.get("calls_over_threshold"):
-            session.pressure = None if row.details.get("window_assumed") else row.value
+            session.pressure, session.window_assumed = row.value, bool(row.details.get("window_assumed"))
     return list(sessions.values()), unpriced
 
 
@@ -100,19 +101,17 @@ def _findings(session: _Summary, usual_cost: float | None) -> Iterator[tuple[int
     values = session.values
     if values.get("retry_explosion"):
         times = f" {values['retry_streak']:,.0f} times" if "retry_streak" in values else " again and again"
-        yield 4, f"Retry storm: {session.retried_tool} failed{times}"
+        yield WEIGHTS["storm"], f"Retry storm: {session.retried_tool} failed{times}"
     elif values.get("repeated_calls", 0) >= MANY_REPEATS:
-        yield 1, f"{values['repeated_calls']:,.0f} repeated tool calls"
+        yield WEIGHTS["repeats"], f"{values['repeated_calls']:,.0f} repeated tool calls"
     if values.get("turn_cycles", 0) >= LOOP_CYCLES:
-        yield 4, f"Loop: {session.cycle} ({values['turn_cycles']:,.0f} cycles)"
+        yield WEIGHTS["loop"], f"Loop: {session.cycle} ({values['turn_cycles']:,.0f} cycles)"
     if usual_cost and (multiple := values.get("cost_usd", 0) / usual_cost) >= COSTLY_MULTIPLE:
-        yield 2, f"Costly: {multiple:,.0f}x the median"
+        yield WEIGHTS["costly"], f"Costly: {multiple:,.0f}x the median"
     if session.pressure is not None:
-        yield 1, f"Context {session.pressure:.0%} full"
+        yield WEIGHTS["pressure"], f"Context {session.pressure:.0%} full" + " (window assumed)" * session.window_assumed
     if values.get("completed") == 0 and not values.get("retry_explosion"):
-        yield 1, "An agent's model or tool calls all failed"
-    if session.broken_metric:
-        yield 1, f"The metric {_printable(session.broken_metric)} failed"
+        yield WEIGHTS["incomplete"], "An agent's model or tool calls all failed"
 
 
 def _footer(sessions: list[_Summary], troubled: int, unpriced: set[str], limit: int) -> Iterator[Text]:
@@ -130,6 +129,8 @@ def _footer(sessions: list[_Summary], troubled: int, unpriced: set[str], limit: 
     )
     if partly or any(metric not in session.values for session in sessions for metric in _COLUMNS):
         yield Text("? is unknown, and left out of the totals. + means that some calls have no cost.", "dim")
+    for metric, count in Counter(each.broken_metric for each in sessions if each.broken_metric).most_common(_MAX_NAMES):
+        yield Text(f"The metric {_printable(metric)} failed in {count:,} of the sessions.", "yellow")
     if unpriced:
         names = ", ".join(_printable(name, 120) for name in sorted(unpriced)[:_MAX_NAMES])
         more = f" and {len(unpriced) - _MAX_NAMES:,} more" if len(unpriced) > _MAX_NAMES else ""

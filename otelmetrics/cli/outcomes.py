@@ -13,23 +13,31 @@ from otelmetrics.cli.terminal import tell
 if TYPE_CHECKING:
     from otelmetrics.config.settings import Settings
     from otelmetrics.store.database import Database
+    from otelmetrics.store.outcomes import Outcome
 
 Outcomes = Annotated[
     Path | None, typer.Option(metavar="FILE", help="JSON lines or CSV with session_id, success and maybe case.")
 ]
 
 
+def outcomes_in(path: Path | None) -> list["Outcome"]:
+    """Call it before the traces are read, so that a mistake in the file shows at once."""
+    from otelmetrics.population.outcomes import read_outcomes
+
+    told = list(read_outcomes(path)) if path else []
+    if path and not told:
+        tell(f"{path} has no outcomes.")
+    return told
+
+
 @contextmanager
 def analysed(paths: Sequence[str], outcomes: Path | None, settings: "Settings") -> Iterator["Database"]:
     from otelmetrics.pipeline.batch import scratch_analysis
-    from otelmetrics.population.outcomes import read_outcomes
     from otelmetrics.store.outcomes import count_unmatched, write_outcomes
 
-    told = list(read_outcomes(outcomes)) if outcomes else []  # first, so that a mistake in it shows at once
+    told = outcomes_in(outcomes)
     with scratch_analysis(settings, read_parts(paths, settings)) as database:
         write_outcomes(database, told)
-        if outcomes and not told:
-            tell(f"{outcomes} has no outcomes.")
-        elif told and (unmatched := count_unmatched(database)):
+        if told and (unmatched := count_unmatched(database)):
             tell(f"No session in the input has the session_id of {unmatched:,} of the outcomes.")
         yield database

@@ -44,7 +44,7 @@ def report(
     from otelmetrics.store.opening import open_store
 
     if outcomes and not paths:
-        raise UserError("--outcomes goes with trace files; the store takes outcomes by POST /api/v1/outcomes")
+        raise UserError("--outcomes goes with trace files; the store takes them by import or POST /api/v1/outcomes")
     if paths and (data_dir or clickhouse):
         raise UserError("give trace files or a store (--data-dir, --clickhouse), not both")
     settings = settings_from(config, data_dir=data_dir, clickhouse=clickhouse)

@@ -64,7 +64,7 @@ class Finder:
             raise UserError(f"{alone[0]} cannot be combined with another source")
         of_files = bool(sources and not saved and not versions)
         if outcomes and not of_files:
-            raise UserError("--outcomes goes with trace files; the store takes outcomes by POST /api/v1/outcomes")
+            raise UserError("--outcomes goes with trace files; the store takes them by import or POST /api/v1/outcomes")
         if saved:
             return self._saved(saved[0])
 

@@ -7,6 +7,7 @@ import typer
 
 from otelmetrics.cli.inputs import read_parts
 from otelmetrics.cli.options import ClickHouse, Config, DataDir, Kafka, Paths, Since, Until, settings_from
+from otelmetrics.cli.outcomes import Outcomes, outcomes_in
 from otelmetrics.cli.terminal import tell
 from otelmetrics.model.errors import UserError
 
@@ -18,16 +19,24 @@ if TYPE_CHECKING:
 
 
 def import_files(
-    paths: Paths, data_dir: DataDir = None, clickhouse: ClickHouse = None, kafka: Kafka = None, config: Config = None
+    paths: Paths,
+    outcomes: Outcomes = None,
+    data_dir: DataDir = None,
+    clickhouse: ClickHouse = None,
+    kafka: Kafka = None,
+    config: Config = None,
 ) -> None:
     """Load trace files into the store. Loading a file again changes nothing."""
     from otelmetrics.pipeline.batch import load
     from otelmetrics.store.opening import open_store
+    from otelmetrics.store.outcomes import write_outcomes
 
     settings = settings_from(config, data_dir=data_dir, clickhouse=clickhouse, kafka=kafka)
+    told = outcomes_in(outcomes)
     with open_store(settings, create=True) as database:
         count = write_revisions(database, settings, load(database, settings, read_parts(paths, settings)))
-    tell(f"Imported {count:,} new or changed sessions.")
+        write_outcomes(database, told)
+    tell(f"Imported {count:,} new or changed sessions{f' and {len(told):,} outcomes' if told else ''}.")
 
 
 def recompute(

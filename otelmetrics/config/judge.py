@@ -90,7 +90,7 @@ class JudgeSettings(Section):
     sample: float = Field(1, ge=0, le=1)
     """The share of sessions to judge, chosen by a hash of the session id."""
     always_above: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = Field(
-        default_factory=lambda: dict.fromkeys(("llm_errors", "tool_errors", "cycles_count", "repeated_calls"), 0.0)
+        default_factory=lambda: {"llm_errors": 0.0, "tool_errors": 0.0, "repeated_calls": 0.0, "turn_cycles": 1.0}
     )
     """Also judge every session in which one of these session metrics exceeds its value."""
     daily: Caps = Caps()

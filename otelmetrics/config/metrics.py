@@ -32,6 +32,6 @@ class MetricSettings(Section):
     retry_threshold: PositiveInt = 3
     """`retry_explosion` is 1 when `retry_streak` exceeds this."""
     pressure_threshold: float = Field(0.8, gt=0, allow_inf_nan=False)
-    """A model call that fills more than this share of its context window is named in `token_budget_pressure`."""
+    """A model call that fills this share or more of its context window is named in `token_budget_pressure`."""
     plugins: list[str] = Field(default_factory=list)
     """Python modules, or paths of `.py` files, that declare your own metrics."""

@@ -15,6 +15,8 @@ from otelmetrics.judges.fitting import fit
 from otelmetrics.judges.grading import LONGEST_REASON
 
 PASS_MARK, WARN_MARK = 80, 60
+# A letter or digit, except of the Asian scripts that need no space around a word.
+_LETTER = r"[^\W_\u0e00-\u109f\u1780-\u17ff\u2e80-\U0003ffff]"
 _TASK = (
     "You mark one answer of an AI agent. The entry with the role user is the question, and assistant is the answer. "
     "If there is an expected_answer or a context, take it as the truth; other wording of the same facts is as good. "
@@ -68,9 +70,7 @@ class Grader:
     def _missed(self, case: Case, test: SuiteTest, answer: str) -> Iterator[Failure]:
         said = _plain(answer)
         if not (expect := test.expect):
-            # As whole words, or "15" would hold an expected "5".
-            whole = rf"(?<![a-z0-9]){re.escape(_plain(test.expected_answer))}(?![a-z0-9])"
-            if not self._criteria and not re.search(whole, said):
+            if not self._criteria and not _holds_whole(said, _plain(test.expected_answer)):
                 yield Failure("expect", "expected_answer", "the answer does not hold the expected answer")
             return
         for text in expect.contains:
@@ -99,6 +99,13 @@ def _wrong_tools(case: Case, wanted: list[str]) -> str:
         if tool not in remaining:
             return f"it did not call {tool}" + (f" after {wanted[place - 1]}" if tool in case.path else "")
     return ""
+
+
+def _holds_whole(said: str, wanted: str) -> bool:
+    """As whole words and numbers, or "15", "-5" and "5.2" would each hold an expected "5"."""
+    before = r"(?<!\d[.,])(?<!(?<!\w)[-−])" if wanted[:1].isdecimal() else ""
+    after = r"(?:\.0+)?(?![.,]\d)" if wanted[-1:].isdecimal() else ""
+    return bool(re.search(f"(?<!{_LETTER}){before}{re.escape(wanted)}{after}(?!{_LETTER})", said))
 
 
 def _plain(text: str) -> str:

@@ -3,6 +3,7 @@
 Runs are saved as JSON, so a field may be added, with a default, but never renamed or given another meaning.
 """
 
+import re
 import secrets
 from datetime import UTC, datetime
 from typing import Literal
@@ -11,6 +12,7 @@ from msgspec import Struct, field, structs
 
 CaseStatus = Literal["pass", "warn", "fail", "error"]
 MOCK_NOTE = "The mock model gave the judged scores, so they mean nothing."
+_INPUT_HASH = re.compile("#[0-9a-f]{16}")
 
 
 class Failure(Struct, frozen=True, gc=False):
@@ -44,7 +46,7 @@ class Case(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def title(self) -> str:
-        return self.session_id if not self.name or self.name.startswith("#") else self.name
+        return self.session_id if not self.name or _INPUT_HASH.fullmatch(self.name) else self.name
 
     def readings(self, metric: str) -> list[float] | None:
         """None where it is not known, and empty where there was nothing to measure."""

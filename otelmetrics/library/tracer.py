@@ -71,7 +71,7 @@ class Run:
                 yield call
             finally:
                 draft.attributes["gen_ai.tool.call.result"] = None if call.result is None else recorded(call.result)
-                draft.error = call.error
+                draft.error = str(call.error) if call.error else None
 
     @contextmanager
     def llm_call(self, model: str, *, provider: str | None = None) -> Iterator[ModelCall]:
@@ -88,7 +88,7 @@ class Run:
     @contextmanager
     def _span(self, operation: str, subject: str, attributes: dict[str, Any]) -> Iterator["_Draft"]:
         """The monitor gets a copy of each span, so it works whatever the app's provider samples, cuts or drops."""
-        name, start, parent = f"{operation} {subject}", time.time_ns(), self._root
+        name, start, parent = recorded(f"{operation} {subject}"), time.time_ns(), self._root
         draft = _Draft(attributes | self._common | {"gen_ai.operation.name": operation})
         span = self._tracer.start_span(name, self._beneath_root, attributes=draft.given(), start_time=start)
         context = span.get_span_context()
@@ -131,7 +131,13 @@ class _Draft:
     error: str | None = None
 
     def given(self) -> dict[str, Any]:
-        return {key: value for key, value in self.attributes.items() if value is not None}
+        return {key: _attribute(value) for key, value in self.attributes.items() if value is not None}
+
+
+def _attribute(value: object) -> object:
+    """OTLP would drop any other value, such as a session id that is a UUID."""
+    fits = isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**63)
+    return value if fits else recorded(str(value))
 
 
 @contextmanager

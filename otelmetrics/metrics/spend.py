@@ -114,7 +114,7 @@ def pressure(tokens: int, window: int | None = None) -> float:
     better="lower",
     per_agent=True,
     description="The fullest model call: its input plus output over the model's context window, else over 128,000. "
-    "`details` names the first call above `pressure_threshold`, else the fullest.",
+    "`details` names the first call to reach `pressure_threshold`, else the fullest.",
 )
 def token_budget_pressure(session: Session, context: Context) -> Outcome:
     if not session.llm_traced:
@@ -126,7 +126,7 @@ def token_budget_pressure(session: Session, context: Context) -> Outcome:
             continue
         tokens, window = call.usage.input + (call.usage.output or 0), window_of(call.span.model, call.span.provider)
         share = pressure(tokens, window)
-        if share > threshold:
+        if share >= threshold:
             over.append(call)
         if share > highest:
             highest, fullest = share, (call, tokens, window)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from otelmetrics.config.metrics import MetricSettings
+from otelmetrics.model.findings import LOOP_CYCLES, MANY_REPEATS
 from otelmetrics.population.calculators import BASELINE_SESSIONS
 from otelmetrics.population.drift import Drift
 from otelmetrics.population.measures import Measured
@@ -16,8 +17,6 @@ from otelmetrics.store.aggregates import IS_UNEXPECTED, expected_pairs
 from otelmetrics.store.evidence import Culprit, details
 from otelmetrics.store.runs import Runs
 
-LOOP_CYCLES = 2  # A B A B A B
-MANY_REPEATS = 2
 HIGH_ERROR_RATE = 0.05
 HIGH_ENTROPY = 0.7
 

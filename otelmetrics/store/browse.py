@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from otelmetrics.model.findings import COSTLY_MULTIPLE, LOOP_CYCLES, MANY_REPEATS, SESSIONS_FOR_MEDIAN
+from otelmetrics.model.findings import COSTLY_MULTIPLE, LOOP_CYCLES, MANY_REPEATS, SESSIONS_FOR_MEDIAN, WEIGHTS
 from otelmetrics.model.records import SpanRecord, decode_results
 from otelmetrics.model.row import Result
 from otelmetrics.store.database import Database, columns
@@ -22,17 +22,17 @@ Sort = Literal["time", "severity", "duration_ms", "llm_calls", "tool_calls", "to
 MAX_NAMES = 200
 
 _USUAL_COST = "CAST(%(medians)s, 'Array(Float64)')[indexOf(CAST(%(services)s, 'Array(String)'), service)]"
-_FINDINGS: dict[Finding, tuple[int, str]] = {  # how bad each is, and its condition
-    "storm": (4, "values['retry_explosion'] = 1"),
-    "loop": (4, f"values['turn_cycles'] >= {LOOP_CYCLES}"),
-    "costly": (2, f"{_USUAL_COST} > 0 AND values['cost_usd'] >= {COSTLY_MULTIPLE} * {_USUAL_COST}"),
-    "repeats": (1, f"values['repeated_calls'] >= {MANY_REPEATS} AND values['retry_explosion'] = 0"),
-    "pressure": (1, "values['token_budget_pressure'] > %(pressure)s"),
-    "incomplete": (1, "mapContains(values, 'completed') AND values['completed'] + values['retry_explosion'] = 0"),
+_FINDINGS: dict[Finding, str] = {
+    "storm": "values['retry_explosion'] = 1",
+    "loop": f"values['turn_cycles'] >= {LOOP_CYCLES}",
+    "costly": f"{_USUAL_COST} > 0 AND values['cost_usd'] >= {COSTLY_MULTIPLE} * {_USUAL_COST}",
+    "repeats": f"values['repeated_calls'] >= {MANY_REPEATS} AND values['retry_explosion'] = 0",
+    "pressure": "values['token_budget_pressure'] >= %(pressure)s",
+    "incomplete": "mapContains(values, 'completed') AND values['completed'] + values['retry_explosion'] = 0",
 }
-_SEVERITY = " + ".join(f"{weight} * ({condition})" for weight, condition in _FINDINGS.values())
-_FOUND = ", ".join(f"if({condition}, '{name}', '')" for name, (_, condition) in _FINDINGS.items())
-_ONLY = {name: condition for name, (_, condition) in _FINDINGS.items()} | {
+_SEVERITY = " + ".join(f"{WEIGHTS[name]} * ({condition})" for name, condition in _FINDINGS.items())
+_FOUND = ", ".join(f"if({condition}, '{name}', '')" for name, condition in _FINDINGS.items())
+_ONLY = _FINDINGS | {
     "findings": f"{_SEVERITY} > 0",
     "errors": "values['tool_errors'] + values['llm_errors'] > 0",
     "open": "NOT final",

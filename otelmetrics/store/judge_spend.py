@@ -20,10 +20,11 @@ class Spend(Struct, frozen=True):
 
 
 def record_spend(database: Database, day: date, attempt: str, spend: Spend, *, settled: bool) -> None:
-    database.insert("judge_spend", [structs.asdict(spend) | {"day": day, "attempt": attempt, "settled": int(settled)}])
+    database.insert(
+        "judge_attempts", [structs.asdict(spend) | {"day": day, "attempt": attempt, "settled": int(settled)}]
+    )
 
 
 def spent_on(database: Database, day: date) -> Spend:
-    sql = """
-        SELECT sum(calls) AS calls, sum(tokens) AS tokens, sum(usd) AS usd FROM judge_spend FINAL WHERE day = %(day)s"""
-    return database.select(Spend, sql, {"day": day.isoformat()})[0]
+    sql = "SELECT calls, tokens, cost_usd AS usd FROM judge_spend WHERE day = %(day)s"
+    return sum(database.select(Spend, sql, {"day": day.isoformat()}), Spend())

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from msgspec import Struct
 
@@ -80,7 +81,7 @@ def moments(runs: Runs, evaluation: str) -> dict[int, Mapping[str, Moments]]:
 
 def common_kinds(earlier: Runs, later: Runs, mix: str) -> defaultdict[int, list[Kind]]:
     """The commonest in both periods together, so that the choice favours neither."""
-    both = Runs(later.database, earlier.since, later.until, later.service, later.agents, keys=later.keys)
+    both = replace(later, since=earlier.since)
     table = both.table(f"cityHash64({MIXES[mix]}) AS kind, intDiv(end, 1000) >= %(boundary)s AS late", HAS_PATH)
     sql = f"""
         SELECT key, kind, countIf(NOT late) AS before, countIf(late) AS after FROM {table}

@@ -3,13 +3,19 @@ from datetime import UTC, datetime
 
 import pytest
 
+from otelmetrics.alerts.rules import Rules
+from otelmetrics.config.alerts import AlertSettings
 from otelmetrics.config.load import load_settings
+from otelmetrics.metrics import catalog
+from otelmetrics.metrics.population import POPULATION
 from otelmetrics.model.errors import UserError
 from otelmetrics.model.row import Row
 from otelmetrics.pipeline.batch import delete
 from otelmetrics.store.alerts import page_alerts
+from otelmetrics.store.outcomes import Outcome, write_outcomes
 from tests.alerts.rig import failures
 from tests.kafka import eventually
+from tests.population.stored import measured, run
 from tests.spans import EPOCH, agent, chat, request, span, tool
 
 
@@ -186,3 +192,19 @@ def test_bad_settings_name_themselves(alerts, problem):
 def test_a_metric_that_has_no_such_rows_stops_start_up(rig, metric, problem):
     with pytest.raises(UserError, match=problem):
         rig(rules={"x": {"metric": metric, "above": 0}})
+
+
+def test_a_rule_on_any_population_metric_can_word_its_alert(database):
+    runs = [run(n, "ab"[n % 2], test_case="a", values={"token_budget_pressure": 0.5, "cost_usd": 1}) for n in range(60)]
+    runs += [run(f"old {n}", hours=-30) for n in range(30)]
+    write_outcomes(database, [Outcome("1", True)])
+    rows = list(measured(database, runs)["shop", ""].values())
+    rules = {metric: {"metric": metric, "level": "population", "at_least": 0} for metric in POPULATION}
+    alerts = [each.alert for each in Rules(AlertSettings(rules=rules), list(catalog())).in_rows(rows)]
+    assert {alert.metric for alert in alerts if f"{alert.metric} is " in alert.message} == set(POPULATION)
+
+
+async def test_an_assumed_context_window_is_named_as_one(rig):
+    one = rig()
+    await one.send(chat(1, model="homemade", tokens=(128_000, 0), session="s"))
+    assert "100% of its context window, assumed to be 128,000 tokens" in one.alerts()[0].message

@@ -233,3 +233,18 @@ def test_a_suite_saved_on_windows_reads_the_same(judged, encoding):
     plain = read_suite(judged, MEASURES)
     judged.write_bytes(JUDGED.replace("\n", "\r\n").encode(encoding))
     assert read_suite(judged, MEASURES) == plain
+
+
+def test_an_expected_answer_is_matched_as_whole_words_and_numbers(embedded_engine):
+    holding = {
+        "It is 5.": "5",
+        "$5.00": "5",
+        "Order A-5": "5",
+        "It is -5": "-5",
+        "答案是北京。": "北京",
+        "#12 Кот!": "кот",
+    }
+    lacking = {"5.2": "5", "-5": "5", "0.5": "5", "5,000": "5", "5.01": "5", "скотина": "кот", "café": "caf"}
+    tests = [{"question": answer, "expected_answer": wanted} for answer, wanted in (holding | lacking).items()]
+    cases = run_suite({"criteria": [], "tests": tests}, lambda question: question).cases
+    assert [case.title for case in cases if case.status == "pass"] == list(holding)

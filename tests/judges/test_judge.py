@@ -291,3 +291,17 @@ def test_what_a_request_may_not_bring(llm):
             judge.using(**brought)
     with pytest.raises(UserError, match="must bring a key"):
         run_judge(Settings()).using(model="gpt-4o")
+
+
+def test_a_refused_parameter_is_not_dropped_and_sent_again_outside_the_budget(llm):
+    llm.script.append(JSONResponse({"detail": [{"loc": ["body", "max_tokens"], "msg": "not allowed"}]}, 422))
+    judge = run_judge(llm.settings())
+    with pytest.raises(JudgeError, match="status 422"):
+        ask(judge)
+    assert len(llm.requests) == judge.budget.spent.calls == 1
+
+
+def test_a_reasoning_model_is_sent_no_temperature(llm):
+    ask(run_judge(llm.settings(model="o3-mini")))
+    (sent,) = llm.requests
+    assert "temperature" not in sent.body and sent.body["max_completion_tokens"] == 4000

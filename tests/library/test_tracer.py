@@ -1,3 +1,4 @@
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -92,3 +93,14 @@ def test_values_that_are_not_json_do_not_fail_the_app():
             with run.tool_call("t", value) as call:
                 call.result = value
     assert (run.metrics()["tool_calls"], run.metrics()["repeated_calls"], run.metrics()["cost_usd"]) == (4, 0, None)
+
+
+def test_values_of_other_types_are_kept_and_an_empty_error_is_no_failure(caplog):
+    key = uuid.uuid4()
+    with trace_run("a\ud800", session_id=key, labels={"order": 2**70}) as run:
+        assert not run.metrics().get("tool_errors")
+        for error in ("", False, ValueError("bad")):
+            with run.tool_call("search\ud800") as call:
+                call.error = error
+    assert (run.spans[-1].attributes["session.id"], run.spans[-1].attributes["order"]) == (str(key), str(2**70))
+    assert (run.metrics()["tool_calls"], run.metrics()["tool_errors"], caplog.text) == (3, 1, "")

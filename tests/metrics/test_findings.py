@@ -64,3 +64,7 @@ def test_span_text_stays_text():
 
 def test_no_rows():
     assert shown({}) == "No sessions.\n"
+
+
+def test_a_full_context_is_a_finding_from_the_threshold_as_on_the_page():
+    assert "Context 80% full (window assumed)" in shown({"one": session(llm(102_400, 0, model="mystery"))})

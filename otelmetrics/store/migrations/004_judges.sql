@@ -1,5 +1,5 @@
 -- One row for each attempt under the daily budget: its worst case at first, and what it came to once that is known.
-CREATE TABLE IF NOT EXISTS judge_spend $on_cluster (
+CREATE TABLE IF NOT EXISTS judge_attempts $on_cluster (
     day Date,
     attempt String,
     calls UInt8,
@@ -22,3 +22,6 @@ COMMENT 'otelmetrics';
 
 -- A session that is judged again looks up its earlier scores.
 ALTER TABLE scheduled_rows $on_cluster ADD INDEX IF NOT EXISTS by_session session_id TYPE bloom_filter GRANULARITY 1;
+
+CREATE OR REPLACE VIEW judge_spend $on_cluster AS
+SELECT day, sum(calls) AS calls, sum(tokens) AS tokens, sum(usd) AS cost_usd FROM judge_attempts FINAL GROUP BY day;
