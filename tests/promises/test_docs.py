@@ -40,7 +40,8 @@ def test_links(page):
 
 
 def test_settings():
-    documents = [each for each in map(yaml.safe_load, blocks("yaml")) if isinstance(each, dict)]
+    not_templates = (block for block in blocks("yaml") if "{{" not in block)
+    documents = [each for each in map(yaml.safe_load, not_templates) if isinstance(each, dict)]
     configs = [each for each in documents if each.keys() <= Settings.model_fields.keys()]
     assert len(configs) > 5
     for config in configs:

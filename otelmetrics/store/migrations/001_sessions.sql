@@ -8,9 +8,9 @@ CREATE TABLE IF NOT EXISTS trace_parts $on_cluster (
     in_session Bool,
     data String,
     stored DateTime('UTC') DEFAULT now(),
-    INDEX by_arrival stored TYPE minmax GRANULARITY 64
+    INDEX by_arrival stored TYPE minmax GRANULARITY 256
 ) ENGINE = $engine PARTITION BY toDate(stored) ORDER BY (trace_id, part)
-SETTINGS index_granularity = 256, merge_selector_base = 12, ttl_only_drop_parts = 1,
+SETTINGS index_granularity = 64, merge_selector_base = 12, ttl_only_drop_parts = 1,
     fsync_after_insert = 1, fsync_part_directory = 1
 COMMENT 'otelmetrics';
 
