@@ -2,15 +2,18 @@
 
 import os
 import re
+from collections.abc import Iterator
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
+from otelmetrics.config.section import Section
 from otelmetrics.config.settings import Settings
+from otelmetrics.config.yaml_file import read_yaml
 from otelmetrics.model.errors import UserError
 
 PREFIX = "OTELMETRICS_"
@@ -18,6 +21,13 @@ PREFIX = "OTELMETRICS_"
 MAIN_FIELDS = {"clickhouse": "url", "kafka": "brokers"}
 # Kubernetes sets such variables for any Service whose name starts with ours. TEST_ ones steer the test suite.
 NOT_SETTINGS = re.compile(r"CONFIG|TEST_.*|(?!.*__)(.*_)?(SERVICE_HOST|SERVICE_PORT(_.*)?|PORT(_\d+_.*)?)")
+_EXPECTED = {
+    **dict.fromkeys(("model_type", "dict_type"), "expected keys and values"),
+    **dict.fromkeys(("list_type", "tuple_type"), "expected a list, such as [a, b]"),
+    **dict.fromkeys(("string_type", "path_type"), "expected one piece of text; put a number in quotes"),
+    "float_parsing": "expected a number such as 0.5 or 1000, with no unit or comma",
+    "int_parsing": "expected a whole number, with no unit or comma",
+}
 
 
 def load_settings(config: str | Path | None = None, **flags: object) -> Settings:
@@ -28,38 +38,35 @@ def load_settings(config: str | Path | None = None, **flags: object) -> Settings
     try:
         return Settings.model_validate(given)
     except ValidationError as error:
-        first = error.errors()[0]
-        name = ".".join(map(str, first["loc"]))
-        if first["type"] == "extra_forbidden":
-            raise UserError(f"unknown setting {name}") from None
-        problem = first["msg"].removeprefix("Value error, ")
-        raise UserError(f"setting {name}: {problem}" if name else problem) from None
+        raise UserError(_problem(error)) from None
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    try:
-        document = yaml.load(path.read_bytes(), _Loader)
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a secret
-        line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise UserError(f"{path}, line {line}: {error.problem}") from None
-    except yaml.YAMLError:
-        raise UserError(f"{path}: not UTF-8 text") from None
-    if not isinstance(document, dict | None):
-        raise UserError(f"{path}: expected lines of the form `key: value`")
-    return document or {}
+def _problem(error: ValidationError) -> str:
+    """A misspelt key comes first, since it is why another is missing."""
+    first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    name = ".".join(map(str, first["loc"]))
+    if first["type"] in ("extra_forbidden", "invalid_key"):
+        return f"unknown setting {name}{_hint(name)}"
+    problem = _EXPECTED.get(first["type"]) or first["msg"].removeprefix("Value error, ")
+    return f"setting {name}: {problem}" if name else problem
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """PyYAML would let the second of two equal keys win in silence."""
-        seen = set()
-        for key, _ in node.value:
-            if (name := str(key.value)) in seen:
-                raise yaml.MarkedYAMLError(problem=f"{name} is given twice", problem_mark=key.start_mark)
-            seen.add(name)
-        return super().construct_mapping(node, deep)
+def _hint(unknown: str) -> str:
+    known = list(_names(Settings))
+    if unknown in known:
+        return "; write its field on a line of its own, indented under its section"
+    if "\N{NO-BREAK SPACE}" in unknown:
+        return "; it has a no-break space, as text copied from a web page may"
+    misplaced = [name for name in known if name.rpartition(".")[2] == unknown.rpartition(".")[2]]
+    close = get_close_matches(unknown.lower(), known, 1, 0.8) or misplaced
+    return f"; did you mean {' or '.join(close)}?" if close else ""
+
+
+def _names(section: type[Section]) -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        yield name
+        if isinstance(field.default, Section):
+            yield from (f"{name}.{inner}" for inner in _names(type(field.default)))
 
 
 class _Variables(Settings, BaseSettings):  # type: ignore[misc]

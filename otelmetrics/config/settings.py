@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from otelmetrics.config.alerts import AlertSettings
 from otelmetrics.config.judge import JudgeSettings
@@ -24,12 +24,12 @@ def split_address(address: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
-def _valid_address(address: str) -> str:
-    split_address(address)
+def _valid_address(address: object) -> object:
+    split_address(str(address))
     return address
 
 
-Address = Annotated[str, AfterValidator(_valid_address)]
+Address = Annotated[str, BeforeValidator(_valid_address)]
 
 
 class Settings(Section):
@@ -64,14 +64,6 @@ class Settings(Section):
     population: PopulationSettings = PopulationSettings()
     alerts: AlertSettings = AlertSettings()
     judge: JudgeSettings = JudgeSettings()
-
-    @model_validator(mode="before")
-    @classmethod
-    def _schedule_as_yaml_reads_it(cls, given: dict[str, object]) -> dict[str, object]:
-        """YAML turns a bare `on` or `off` into a boolean."""
-        if isinstance(schedule := given.get("schedule"), bool):
-            return given | {"schedule": "on" if schedule else "off"}
-        return given
 
     @model_validator(mode="after")
     def _role_has_its_peers(self) -> Self:

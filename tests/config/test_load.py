@@ -33,11 +33,44 @@ def test_a_file_as_windows_saves_it_reads_the_same(tmp_path, encoding):
 
 
 @pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("log_level: WARNING", "log_level: warning"),
+        ("schedule: Off", "schedule: 'off'"),
+        ("alerts: {rules: {loop: {severity: Critical}}}", "alerts: {rules: {loop: {severity: critical}}}"),
+        ("alerts:\n  rules:\n    # loop: off\nmetrics:\n  prices:\n", ""),
+        ("retention: {span_days: 030}", "retention: {span_days: 30}"),
+        ("data_dir: 2024-13-45", "data_dir: '2024-13-45'"),
+    ],
+)
+def test_a_value_means_what_was_typed(tmp_path, typed, meant):
+    assert load_settings(written(tmp_path, typed)) == load_settings(written(tmp_path, meant))
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("sesion_idle: 1", "unknown setting sesion_idle"),
+        ("sesion_idle: 1", "unknown setting sesion_idle; did you mean session_idle"),
         ("kafka: {grop: a}", "unknown setting kafka.grop"),
-        ("session_idle: soon", "setting session_idle: Input should be a valid number"),
+        ("session_idle: soon", "setting session_idle: expected a number"),
+        ("session_idle: 1:30", "setting session_idle: expected a number"),
+        ("alerts: {daily_budget_usd: yes}", "setting alerts: daily_budget_usd is not a switch"),
+        ("api: 4319", "setting api: expected HOST:PORT"),
+        ("webhook_url: hunter2", "did you mean alerts.webhook_url"),
+        ("alerts.webhook_format: slack", "indented under its section"),
+        ("alerts:\n\xa0\xa0webhook_format: slack", "no-break space"),
+        ("alerts:\n\twebhook_format: slack", "line 2: indent with spaces"),
+        ("alerts: {rules: {a: {metrik: cost_usd, above: 1}}}", "unknown setting alerts.rules.a.metrik"),
+        ("alerts: {rules: {a: {metric: cost_usd, above: 0,5}}}", "line 1: write numbers without a comma"),
+        ("alerts: {rules: {a: {metric: cost_usd, above: 1, agent: *}}}", "starts with . or & in quotes"),
+        ("alerts: {rules: {loop: {at_least:3}}}", "unknown setting alerts.rules.loop.at_least:3"),
+        ("telemetry: {session_attributes: chat.id}", "expected a list"),
+        ("telemetry:\n  session_scope: “tenant”", "line 2: use straight quotes"),
+        ("security:\n  api_token: ${hunter2}", "line 2: variables are not expanded"),
+        ("clickhouse: http://me:${env:PASSWORD}@db", "line 1: variables are not expanded"),
+        ("data_dir: $HOME/data", "line 1: variables are not expanded"),
+        ("session_idle: 1\n---\n", "line 2: the file holds more than one document"),
+        pytest.param("[" * 1000, "nested too deeply", id="deep"),
         ("grpc: '4317'", "setting grpc: expected HOST:PORT"),
         ("clickhouse: tcp://me:hunter2@db:9000", "setting clickhouse.url: expected the server's HTTP interface"),
         ("clickhouse: http://me:hunter2/x@db", "setting clickhouse.url: expected the server's HTTP interface"),
