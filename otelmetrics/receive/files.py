@@ -87,7 +87,7 @@ def _read(source: _Source, advance: Callable[[int], None]) -> Iterator[Decoded]:
     except NotTelemetry as error:
         if not source.in_folder:
             raise UserError(f"{name}: {error}") from error
-        log.warning("Passed over %s, which is not a trace file", name)
+        log.warning("Passed over %s: %s", name, error)
     except Broken as error:
         raise UserError(f"{name}: {error}") from error
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:

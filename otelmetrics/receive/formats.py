@@ -12,6 +12,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 
 from otelmetrics.receive import jaeger, table_rows
 from otelmetrics.receive.json_stream import MAX_RECORD_BYTES, BrokenJson, JsonStream
+from otelmetrics.receive.lookalikes import lookalike
 from otelmetrics.receive.otlp import RESOURCE_LISTS, Decoded, Signal, Undecodable, decode, decode_document
 
 _FORMATS = "OTLP (JSON or protobuf), a Jaeger or Tempo export, or rows of otel_traces as JSON"
@@ -30,6 +31,8 @@ class NotTelemetry(Exception):
 
 def read_stream(stream: "io.BufferedReader[Any]") -> Iterator[Decoded]:
     head = stream.peek()
+    if cause := lookalike(head):
+        raise NotTelemetry(cause)
     # A protobuf request opens with 0x0A, a newline. It soon has the tag 0x12, which JSON never holds.
     if head[:1] == b"\n" and b"\x12" in head:
         return iter([_protobuf(stream.read(MAX_RECORD_BYTES + 1), "byte 0")])

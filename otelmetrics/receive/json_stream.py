@@ -10,6 +10,11 @@ MAX_RECORD_BYTES = 1 << 30
 _CHUNK = 1 << 20
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")  # Files that were joined with `cat` have byte-order marks inside.
 _DECODER = json.JSONDecoder()
+_STRAYS = {
+    "`": "; remove the Markdown fence",
+    "\0": "; it has NUL bytes, as a crash or a log rotation may leave",
+    **dict.fromkeys("/#", "; JSON has no comments"),
+}
 
 
 class BrokenJson(Exception):
@@ -66,7 +71,9 @@ class JsonStream:
                 if error.pos < len(self._buffer):
                     line = self.line + self._buffer.count("\n", self._position, error.pos)
                     problem = error.msg.removesuffix(" at").replace("Invalid control character", "Unfinished string")
-                    raise BrokenJson(f"not valid JSON: {problem} at line {line}, column {error.colno}") from error
+                    found = self._buffer[error.pos : error.pos + 1]
+                    place = f"at line {line}, column {error.colno}"
+                    raise BrokenJson(f"not valid JSON: {problem} {place}{_STRAYS.get(found, '')}") from error
                 if not self._read_more():
                     raise BrokenJson("not valid JSON: the file ends in the middle of this value") from error
             except RecursionError:

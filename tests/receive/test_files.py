@@ -1,10 +1,14 @@
+import bz2
 import gzip
 import io
 import json
+import lzma
+import shutil
 import sys
 import tracemalloc
 
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
 
 from otelmetrics.model.errors import UserError
 from otelmetrics.receive import json_stream
@@ -130,6 +134,19 @@ def test_a_broken_row_or_jaeger_span_is_rejected_alone(read):
         (LINES.replace("step", "é").encode("cp1252"), "line 1: .* not UTF-8"),
         (json.dumps(ROW | {"Timestamp": "01/02/2024"}), "line 1: a Timestamp"),
         ("name,count\n", "not OTLP"),
+        (f"```json\n{LINES}```", "line 1: .*remove the Markdown fence"),
+        ("// Monday\n" + LINES, "line 1: .*JSON has no comments"),
+        (LINES + "\0" * 9, "line 3: .*NUL bytes"),
+        (bz2.compress(LINES.encode()), "compressed with bzip2"),
+        (lzma.compress(LINES.encode()), "compressed with xz"),
+        (b"\0\0\0\x09\x28\xb5\x2f\xfd\x20\0\x01\0\0", "compressed with zstd"),
+        (gzip.compress(gzip.compress(LINES.encode(), mtime=0), mtime=0), "compressed with gzip twice"),
+        ("version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"),
+        ("<!DOCTYPE html>", "a web page"),
+        ('"Timestamp","TraceId","SpanId"\n', "a table as text"),
+        (json.dumps([{"traceId": "a" * 32, "id": "b" * 16, "localEndpoint": {}}]), "Zipkin JSON"),
+        (json.dumps({"data": None, "total": 0, "errors": [{"code": 404}]}), "an error reply from Jaeger"),
+        (json.dumps({"traces": [{"traceID": "ab"}]}), "a list of Tempo's search results"),
         (as_protobuf(1)[:-1], "byte 0: cut short"),
         (prefixed(as_protobuf(1), as_protobuf(2))[:-1], "message 2 at byte 44: cut short"),
         (gzip.compress(LINES.encode(), mtime=0)[:-9], "the gzip data is damaged"),
@@ -139,6 +156,21 @@ def test_a_broken_row_or_jaeger_span_is_rejected_alone(read):
 def test_a_fault_is_named_with_its_file_and_position(read, content, message):
     with pytest.raises(UserError, match=f"saved: {message}"):
         read(content)
+
+
+@pytest.mark.parametrize(("form", "cause"), [("zip", "a zip"), ("tar", "a tar"), ("gztar", "a tar")])
+def test_an_archive_is_named_as_one(tmp_path, form, cause):
+    (tmp_path / "traces").mkdir()
+    (tmp_path / "traces/a.jsonl").write_text(LINES)
+    with pytest.raises(UserError, match=f"{cause} archive; unpack it first"):
+        list(read_files([shutil.make_archive(tmp_path / "saved", form, tmp_path / "traces")]))
+
+
+def test_a_console_exporter_is_named_as_the_cause(read):
+    with TracerProvider().get_tracer("app").start_span("chat") as printed:
+        pass
+    with pytest.raises(UserError, match="output of a console exporter"):
+        read(printed.to_json())
 
 
 def test_a_missing_or_empty_path_says_so(tmp_path):
@@ -161,7 +193,8 @@ def test_a_folder_passes_over_other_files_but_not_over_broken_traces(tmp_path, c
         (tmp_path / name).write_text(content)
     reports = []
     assert numbers(read_files([tmp_path], lambda *report: reports.append(report))) == [1, 2]
-    assert caplog.messages == [f"Passed over {tmp_path / 'expected.json'}, which is not a trace file"]
+    (warning,) = caplog.messages
+    assert warning.startswith(f"Passed over {tmp_path / 'expected.json'}: line 1: not OTLP")
     assert reports[-1] == (len(LINES) + 12, len(LINES) + 12)
     (tmp_path / "cut.jsonl").write_text(LINES[:50])
     with pytest.raises(UserError, match=r"cut\.jsonl: line 1"):
