@@ -3,7 +3,9 @@
 from otelmetrics.model.row import Row
 from otelmetrics.store.alerts import Alert
 
-MAX_QUOTED = 200
+MAX_QUOTED = 120
+MAX_LISTED = 4
+MAX_LISTED_NAME = 40
 # Filled from a session's or an agent's value and details.
 _SENTENCES = {
     "retry_explosion": "{tool} failed more than {threshold} times in a row with the same arguments",
@@ -12,8 +14,11 @@ _SENTENCES = {
 }
 
 
-def quoted(text: object) -> str:
-    return repr(text[:MAX_QUOTED] if isinstance(text, str) else text)[: 2 * MAX_QUOTED]
+def quoted(value: object, limit: int = MAX_QUOTED) -> str:
+    if isinstance(value, list | tuple):
+        return _listed([quoted(each, MAX_LISTED_NAME) for each in value])
+    text = repr(value)
+    return text if len(text) <= limit else f"{text[: limit - 2]}…{text[-1]}"
 
 
 def message(row: Row, bound: str, threshold: float) -> str:
@@ -28,10 +33,16 @@ def one_line(alert: Alert) -> str:
     return f"{alert.rule} ({alert.severity}): {alert.message}" + (f"; {place}" if place else "")
 
 
+def _listed(items: list[str]) -> str:
+    if len(items) > MAX_LISTED:
+        items = [*items[: MAX_LISTED - 1], f"{len(items) - MAX_LISTED + 1:,} more"]
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
 def _cause(row: Row) -> str:
     if row.metric == "drift":
         changes = row.details.get("changes", ())
-        return ", ".join(f"{each['metric']} went from {each['before']:.3g} to {each['after']:.3g}" for each in changes)
+        return _listed([f"{each['metric']} went from {each['before']:.3g} to {each['after']:.3g}" for each in changes])
     if row.metric in _SENTENCES and row.level != "population" and row.value and row.details:
         evidence = {key: quoted(each) for key, each in row.details.items()}
         assumed = f", assumed to be {row.details['window']:,} tokens" if row.details.get("window_assumed") else ""

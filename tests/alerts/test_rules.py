@@ -68,7 +68,7 @@ async def test_the_other_default_rules(rig):
     )
     fired = {alert.session_id: alert.rule for alert in one.alerts()}
     assert fired == {"loop": "loop", "same": "repeated_calls", "full": "token_pressure"}
-    assert one.alerts(rule="loop")[0].message.startswith("the steps ['b', 'a'] went round in a loop (turn_cycles is 3")
+    assert one.alerts(rule="loop")[0].message.startswith("the steps 'b' and 'a' went round in a loop (turn_cycles is 3")
     assert "filled 80% of its context window" in one.alerts(rule="token_pressure")[0].message
 
 
