@@ -20,7 +20,7 @@ def mock_llm(
         Literal["error", "rate-limit", "cut", "not-json"], typer.Option(help="How they fail.")
     ] = "error",
 ) -> None:
-    """Serve an OpenAI-compatible stand-in, to try judges without a key. Its scores mean nothing."""
+    """Serve a stand-in model, to try judges without a key. It speaks OpenAI's API, and its scores mean nothing."""
     import socket
 
     import uvicorn

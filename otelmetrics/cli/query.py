@@ -17,7 +17,7 @@ def query(
     clickhouse: ClickHouse = None,
     config: Config = None,
 ) -> None:
-    """Run read-only SQL on the store, whether or not a server has it open."""
+    """Run read-only SQL on the store. A server may have it open."""
     from otelmetrics.store.opening import open_store
 
     if not (sql := sql.strip().rstrip(";")):

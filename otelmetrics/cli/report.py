@@ -13,7 +13,7 @@ from otelmetrics.cli.terminal import print_table, printable
 from otelmetrics.model.errors import UserError
 
 if TYPE_CHECKING:
-    from otelmetrics.population.report import Report
+    from otelmetrics.population.report_types import Report
 
 commands = typer.Typer()
 
@@ -36,10 +36,10 @@ def report(
     clickhouse: ClickHouse = None,
     config: Config = None,
 ) -> None:
-    """Report on reliability, outcomes and cost, with what to fix first."""
+    """Report on reliability, outcomes and cost, and what to fix."""
     from msgspec import json
 
-    from otelmetrics.population.layout import markdown
+    from otelmetrics.population.markdown import markdown
     from otelmetrics.population.report import build_report
     from otelmetrics.store.opening import open_store
 

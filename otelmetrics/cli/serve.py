@@ -78,7 +78,7 @@ def demo(
     kafka: Kafka = None,
     config: Config = None,
 ) -> None:
-    """Serve, send a scripted agent's traffic, and show what was found. On a terminal it stays up."""
+    """Show what is found in a scripted agent's traffic. It runs a server, which stays up on a terminal."""
     import asyncio
     import tempfile
 

@@ -88,13 +88,13 @@ def validate(
     span_wait: SpanWait = 0,
     config: Config = None,
 ) -> None:
-    """Check a suite's file, and try its target and its judge with the first question."""
+    """Check a suite's file, target and judge. They are tried with the first question."""
     from otelmetrics.evals.asking import plan
-    from otelmetrics.evals.formats import short
     from otelmetrics.evals.measures import Measures
     from otelmetrics.evals.suite import Examiner
     from otelmetrics.evals.suite_file import read_suite
     from otelmetrics.evals.verdict import Demands
+    from otelmetrics.wording import excerpt
 
     settings = settings_from(config)
     measures = Measures(settings)
@@ -111,7 +111,7 @@ def validate(
         runs.print_lines(f"Target: {case.reason}")
         raise typer.Exit(1)
     spans = capture.gap(attempt.trace_id) or f"{case.values['span_count'] - 1:.0f} of the target's arrived"
-    runs.print_lines(f'Target: it answered "{short(case.output, 80)}"', f"Spans: {spans}")
+    runs.print_lines(f'Target: it answered "{excerpt(case.output, 80)}"', f"Spans: {spans}")
     if problem := next(iter(case.errors.values()), "") or ("it answered" if suite.criteria else ""):
         runs.print_lines(f"Judge: {problem}")
     raise typer.Exit(bool(case.errors))
