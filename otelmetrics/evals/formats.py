@@ -1,22 +1,21 @@
-"""A run or a comparison as JUnit XML and as Markdown. Text from a session stays text in both."""
+"""A run or a comparison as lines and tables, and those as Markdown, in which text from a session stays text."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from statistics import fmean
-from typing import Any
 
 from otelmetrics.evals.compare import CaseChange, Comparison
 from otelmetrics.evals.gate import percentile
 from otelmetrics.evals.measures import LATENCY
 from otelmetrics.evals.run import Check, Run
+from otelmetrics.wording import counted, excerpt
 
 LISTED = 50
 CHECK_COLUMNS = ("result", "rule", "actual", "why")
 CASE_COLUMNS = ("result", "case", "score", "why")
 CHANGE_COLUMNS = ("metric", "baseline", "candidate", "change", "interval", "p", "adjusted p", "test", "verdict")
 
-_NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])")
 _LINKED = re.compile(r"(?<=[@:])(?=\S)|(?<=www)(?=\.)", re.IGNORECASE)
 
@@ -25,29 +24,24 @@ def number(value: float | None) -> str:
     return "" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
-def short(text: str, length: int = 200) -> str:
-    text = " ".join(text[: 4 * length].split())
-    return text if len(text) <= length else f"{text[: length - 1]}…"
-
-
 def headline(run: Run) -> str:
     result = {True: "passed", False: "failed", None: run.status}[run.passed]
-    return f"{run.name or run.id}: {result}, {run.sessions:,} session{'s' * (run.sessions != 1)}"
+    return f"{run.name or run.id}: {result}, {counted(run.sessions, 'session')}"
 
 
 def explained(check: Check) -> str:
-    examples = "; ".join(short(title, 60) for title in check.examples)
+    examples = "; ".join(excerpt(title, 60) for title in check.examples)
     return check.reason + (f" (see {examples})" if examples else "")
 
 
 def check_rows(run: Run) -> list[list[str]]:
-    return [["pass" if c.passed else "FAIL", c.name, number(c.actual), short(explained(c), 600)] for c in run.checks]
+    return [["pass" if c.passed else "FAIL", c.name, number(c.actual), excerpt(explained(c), 600)] for c in run.checks]
 
 
 def case_rows(run: Run) -> list[list[str]]:
     """The cases that did not pass."""
     return [
-        [str(case.status), short(case.title, 80), number(case.values.get("score")), short(case.reason)]
+        [str(case.status), excerpt(case.title, 80), number(case.values.get("score")), excerpt(case.reason)]
         for case in run.cases
         if case.status not in ("pass", None)
     ][:LISTED]
@@ -88,7 +82,7 @@ def change_rows(comparison: Comparison) -> list[list[str]]:
             f"{each.p_value:.2g}",
             "" if each.adjusted_p_value is None else f"{each.adjusted_p_value:.2g}",
             f"{each.test}, n={each.baseline_count}" + ("" if each.paired else f"+{each.candidate_count}"),
-            each.verdict if each.better else "no good direction",
+            each.verdict.replace("unchanged", "no finding") if each.better else "no good direction",
         ]
         for each in moved
     ]
@@ -105,7 +99,7 @@ def case_lists(comparison: Comparison) -> dict[str, list[str]]:
 
 def _case_line(case: CaseChange) -> str:
     changes = ", ".join(f"{name} {number(old)} to {number(new)}" for name, (old, new) in list(case.changes.items())[:4])
-    return short((case.name != case.session_id and case.name) or case.input or case.name, 80) + (
+    return excerpt((case.name != case.session_id and case.name) or case.input or case.name, 80) + (
         changes and f": {changes}"
     )
 
@@ -142,36 +136,3 @@ def _escaped(text: str) -> str:
     """A word joiner keeps a host from making a link of an address, or a notice of a mention."""
     text = _MARKDOWN.sub(r"\\\g<0>", "".join(c if c.isprintable() else " " for c in text))
     return _LINKED.sub("\u2060", text.replace("&", "&amp;").replace("<", "&lt;"))
-
-
-def junit(run: Run) -> bytes:
-    """One test for each rule, and one for each of a suite's cases."""
-    from junitparser import Error, Failure, JUnitXml, TestCase, TestSuite
-
-    suite = TestSuite(_xml(run.name or run.id))
-    tests = []
-    if run.status != "completed":
-        tests.append(test := TestCase("the run is complete", "gate", 0))
-        test.result = [Error(_xml(run.error or run.status))]
-    for check in run.checks:
-        tests.append(test := TestCase(_xml(check.name), "gate", 0))
-        if not check.passed:
-            test.result = [Failure(_xml(explained(check)), "GateFailure")]
-    attempts: Counter[str] = Counter()
-    for case in filter(lambda case: case.status, run.cases):
-        attempts[case.title] += 1
-        name = case.title + (f" [attempt {attempts[case.title]}]" if attempts[case.title] > 1 else "")
-        tests.append(test := TestCase(_xml(name), "case", sum(case.readings(LATENCY) or ()) / 1000))
-        if case.status in ("fail", "error"):
-            test.result = [(Failure if case.status == "fail" else Error)(_xml(case.reason))]
-        test.system_out = _xml(f"{case.status}: {case.reason}\nQuestion: {case.input}\nAnswer: {case.output}")
-    suite.add_testcases(tests)
-    document: Any = JUnitXml()  # its methods are untyped
-    document.add_testsuite(suite)
-    document.update_statistics()
-    return b'<?xml version="1.0" encoding="utf-8"?>\n' + bytes(document.tostring())
-
-
-def _xml(text: str) -> str:
-    """XML has no way to write most control characters."""
-    return _NOT_IN_XML.sub(lambda found: ascii(found[0])[1:-1], text)
