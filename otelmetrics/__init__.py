@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     )
     from otelmetrics.library.reader import Reader, connect, open_store
     from otelmetrics.library.suites import SuiteRun, run_suite
-    from otelmetrics.library.tracer import Run, trace_run
+    from otelmetrics.library.tracer import TracedRun, trace_run
     from otelmetrics.metrics import Unknown, Value, metric
     from otelmetrics.model.errors import UserError
     from otelmetrics.model.row import Row
@@ -28,10 +28,10 @@ __all__ = [
     "Analysis",
     "Reader",
     "Row",
-    "Run",
     "Session",
     "Step",
     "SuiteRun",
+    "TracedRun",
     "Unknown",
     "UserError",
     "Value",
@@ -64,7 +64,7 @@ _HOMES = {
     ),
     "library.reader": ("Reader", "connect", "open_store"),
     "library.suites": ("SuiteRun", "run_suite"),
-    "library.tracer": ("Run", "trace_run"),
+    "library.tracer": ("TracedRun", "trace_run"),
     "metrics": ("Unknown", "Value", "metric"),
     "model.errors": ("UserError",),
     "model.row": ("Row",),

@@ -7,7 +7,7 @@ then falls back on the whole order list. Its answers are still right: only its s
 import os
 import re
 
-from otelmetrics import Run, trace_run
+from otelmetrics import TracedRun, trace_run
 
 ORDERS = {"1041": "shipped", "1042": "packed", "1043": "delivered", "1044": "cancelled"}
 
@@ -28,7 +28,7 @@ def answer(question: str) -> str:
     return reply
 
 
-def order_status(run: Run, number: str) -> str:
+def order_status(run: TracedRun, number: str) -> str:
     key = number if os.environ.get("AGENT_VERSION") == "2" else number.removeprefix("#")
     for _ in range(4):
         with run.tool_call("find_order", {"order": key}) as call:
@@ -43,6 +43,6 @@ def order_status(run: Run, number: str) -> str:
     return ORDERS[number.removeprefix("#")]
 
 
-def think(run: Run, input_tokens: int) -> None:
+def think(run: TracedRun, input_tokens: int) -> None:
     with run.llm_call("gpt-4o") as call:
         call.input_tokens, call.output_tokens = input_tokens, 40

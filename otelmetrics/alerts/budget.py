@@ -7,6 +7,7 @@ from otelmetrics.alerts.rules import Candidate, alert_id
 from otelmetrics.config.alerts import BUDGET_RULES, AlertSettings
 from otelmetrics.store.alerts import Alert, daily_spend
 from otelmetrics.store.database import Database
+from otelmetrics.wording import dollars
 
 LATE_SPANS = timedelta(hours=1)  # how long after midnight the day before is still checked
 
@@ -19,14 +20,14 @@ def budget_candidates(database: Database, settings: AlertSettings, now: datetime
     for spend in daily_spend(database, (now - LATE_SPANS).date()):
         for threshold, rule in rules.items():
             if round(spend.usd, 9) >= round(threshold, 9):
-                share = f"{spend.usd / budget:.0%} of the daily budget of ${budget:,.2f}"
+                share = f"{spend.usd / budget:.0%} of the daily budget of {dollars(budget)}"
                 unpriced = f", and {spend.unpriced_calls:,} calls have no price" if spend.unpriced_calls else ""
                 alert = Alert(
                     id=alert_id(rule, spend.day, threshold),
                     time=now,
                     rule=rule,
                     severity="critical" if rule == exceeded else "warning",
-                    message=f"${spend.usd:,.2f} spent on {spend.day} is {share}{unpriced}",
+                    message=f"{dollars(spend.usd)} spent on {spend.day} is {share}{unpriced}",
                     level="population",
                     metric="cost_usd",
                     value=spend.usd,

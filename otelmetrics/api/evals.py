@@ -16,15 +16,16 @@ from otelmetrics.evals.collect import collect_run
 from otelmetrics.evals.compare import ALPHA, MIN_CHANGE, Comparison, compare
 from otelmetrics.evals.documents import read_json
 from otelmetrics.evals.gate import check_gate
+from otelmetrics.evals.gate_file import Gate
 from otelmetrics.evals.judging import configured_metrics, judge_run
+from otelmetrics.evals.junit import junit_xml
 from otelmetrics.evals.measures import Measures
-from otelmetrics.evals.rules import Gate
-from otelmetrics.evals.run import Run, RunSummary
+from otelmetrics.evals.run import Run, RunSummary, decide
 from otelmetrics.evals.storage import list_runs, load_run, save_run
 from otelmetrics.evals.trajectory import Trajectory, to_request
 from otelmetrics.model.errors import Overloaded, StoreError, UserError
 from otelmetrics.pipeline.service import Service
-from otelmetrics.store.eval_runs import Selection
+from otelmetrics.store.selection import Selection
 
 log = logging.getLogger(__name__)
 router = APIRouter(prefix="/api/v1", tags=["evaluations"])
@@ -98,7 +99,7 @@ def get_run(running: Running, run_id: str, format: Literal["json", "junit", "mar
     """One run, with its checks and cases."""
     run = _stored(running, run_id)
     if format == "junit":
-        return Response(formats.junit(run), media_type="application/xml")
+        return Response(junit_xml(run), media_type="application/xml")
     return reply(run) if format == "json" else Response(formats.run_markdown(run), media_type="text/markdown")
 
 
@@ -149,5 +150,5 @@ def _evaluate(running: Service, asked: RunRequest, begun: Run, measures: Measure
     judged = measures.judged(asked.gate.metrics()) if asked.gate else configured_metrics(settings)
     judge_run(database, settings, running.judging.judge, run, judged)
     if asked.gate:
-        run.require(check_gate(run, asked.gate, measures))
+        decide(run, check_gate(run, asked.gate, measures))
     return run

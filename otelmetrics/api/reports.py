@@ -9,8 +9,9 @@ from msgspec import DecodeError, Struct, json
 
 from otelmetrics.api.common import Running, replies, reply
 from otelmetrics.model.errors import UserError
-from otelmetrics.population.layout import markdown
-from otelmetrics.population.report import Report, build_report
+from otelmetrics.population.markdown import markdown
+from otelmetrics.population.report import build_report
+from otelmetrics.population.report_types import Report
 from otelmetrics.store.outcomes import Outcome, write_outcomes
 
 router = APIRouter(prefix="/api/v1", tags=["reports"])

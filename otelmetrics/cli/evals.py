@@ -47,8 +47,9 @@ def gate(
     """Hold sessions to thresholds. Exits with 1 unless every rule is met."""
     from otelmetrics.evals.documents import read_document, read_fields
     from otelmetrics.evals.gate import check_gate
+    from otelmetrics.evals.gate_file import Gate
     from otelmetrics.evals.measures import Measures
-    from otelmetrics.evals.rules import Gate
+    from otelmetrics.evals.run import decide, renewed
     from otelmetrics.evals.storage import save_run
     from otelmetrics.store.opening import open_store
 
@@ -61,8 +62,8 @@ def gate(
     runs.check_outputs(json, junit, markdown)
 
     finder = runs.Finder(settings, since, until, service)
-    run = finder.find(sources or [], measures.judged(wanted.metrics()), outcomes=outcomes).renewed(name)
-    run.require(check_gate(run, wanted, measures))
+    run = renewed(finder.find(sources or [], measures.judged(wanted.metrics()), outcomes=outcomes), name)
+    decide(run, check_gate(run, wanted, measures))
     runs.report_run(run, json, junit, markdown)
     if store:
         with open_store(settings, create=True) as database:

@@ -55,8 +55,8 @@ class Finder:
         from otelmetrics.evals.judging import configured_metrics, judge_run, with_judge
         from otelmetrics.evals.run import Run
         from otelmetrics.evals.storage import is_run_file
-        from otelmetrics.store.eval_runs import Selection
         from otelmetrics.store.opening import open_store
+        from otelmetrics.store.selection import Selection
 
         saved = [each for each in sources if each.startswith("run:") or is_run_file(Path(each))]
         versions = [each for each in sources if each.startswith("version:")]
@@ -134,6 +134,7 @@ def print_lines(*lines: str) -> None:
 
 def report_run(run: "Run", json: Path | None, junit: Path | None, markdown: Path | None) -> None:
     from otelmetrics.evals import formats
+    from otelmetrics.evals.junit import junit_xml
 
     def show() -> None:
         print_lines(formats.headline(run), *formats.suite_lines(run), *run.notes)
@@ -143,7 +144,7 @@ def report_run(run: "Run", json: Path | None, junit: Path | None, markdown: Path
 
     outputs = {
         json: lambda: as_json(run),
-        junit: lambda: formats.junit(run),
+        junit: lambda: junit_xml(run),
         markdown: lambda: formats.run_markdown(run).encode(),
     }
     write_outputs(outputs, show)

@@ -2,6 +2,7 @@ import re
 import ssl
 from ipaddress import ip_address
 from typing import Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import FilePath, SecretStr, field_validator, model_validator
 
@@ -63,6 +64,11 @@ class SecuritySettings(Section):
             f"{address} can be reached from other machines: set security.{port}_token, "
             "or security.allow_unauthenticated to do without"
         )
+
+
+def may_use_proxy(url: str) -> bool:
+    """A proxy that the environment names cannot reach this machine's loopback."""
+    return not is_loopback(f"{urlsplit(url).hostname}:0")
 
 
 def is_loopback(address: str) -> bool:

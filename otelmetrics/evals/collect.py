@@ -15,7 +15,7 @@ from otelmetrics.model.row import Result, Row
 from otelmetrics.population.measures import drift_result, measure, measure_drift
 from otelmetrics.store.archive import StoreArchive
 from otelmetrics.store.database import Database
-from otelmetrics.store.eval_runs import CHOSEN, Selection, as_population, selected_sessions, successes
+from otelmetrics.store.selection import CHOSEN, Selection, as_population, selected_sessions, successes
 
 MAX_SESSIONS = 50_000
 BATCH = 500

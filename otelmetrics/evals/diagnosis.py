@@ -5,13 +5,13 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
-from otelmetrics.evals.formats import short
 from otelmetrics.evals.rca import Group
 from otelmetrics.evals.run import Case
 from otelmetrics.judges import Judge, JudgeError, Verdict
 from otelmetrics.judges.evidence import Entry
 from otelmetrics.judges.fitting import fit
 from otelmetrics.judges.parallel import in_parallel
+from otelmetrics.wording import excerpt
 
 Reply = TypeVar("Reply", bound=BaseModel)
 
@@ -90,7 +90,7 @@ class Explanation(BaseModel):
                 yield f"  Fix: {cause.fix}"
             yield f"Fix first: {self.overall.first_fix}"
         for each in self.cases:
-            yield f"- {short(each.case, 80)} ({each.category}, {each.confidence:.0f}% sure): {each.diagnosis}"
+            yield f"- {excerpt(each.case, 80)} ({each.category}, {each.confidence:.0f}% sure): {each.diagnosis}"
             yield from (f"  Also: {factor}" for factor in each.contributing_factors)
             yield from (f"  Fix: {fix.action} ({fix.priority} priority, {fix.effort})" for fix in each.fixes)
 
@@ -162,8 +162,8 @@ def _facts(case: Case) -> Entry:
         "user": case.input,
         "context": case.context,
         "expected_answer": case.expected,
-        "tools_called": short(", ".join(case.path), 1000),
-        "errors": "\n".join(f"{each.kind} {each.name}: {short(each.error, 500)}" for each in case.failures),
+        "tools_called": excerpt(", ".join(case.path), 1000),
+        "errors": "\n".join(f"{each.kind} {each.name}: {excerpt(each.error, 500)}" for each in case.failures),
         "verdict": case.reason,
         "assistant": case.output,
     }

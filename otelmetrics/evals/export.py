@@ -11,7 +11,7 @@ from otelmetrics.evals.diagnosis import Rewrite, ask_of_each
 from otelmetrics.evals.measures import LATENCY
 from otelmetrics.evals.run import Case
 from otelmetrics.judges import Judge, JudgeError
-from otelmetrics.judges.fitting import fit
+from otelmetrics.judges.fitting import cut_on_arrival
 
 Layout = Literal["dpo", "sft", "openai", "suite"]
 EXPECTED = "expected_answer"
@@ -39,7 +39,7 @@ def usable(failures: Iterable[Case], layout: Layout, left_out: Counter[str]) -> 
         key = case.input, case.output if layout == "dpo" else ""
         if not case.input.strip():
             left_out["no question was recorded"] += 1
-        elif _was_cut(case.input) or (layout == "dpo" and _was_cut(case.output)):
+        elif cut_on_arrival(case.input) or (layout == "dpo" and cut_on_arrival(case.output)):
             left_out["the text was cut"] += 1
         elif layout != "suite" and len(case.samples.get(LATENCY, ())) > 1:
             left_out["several turns, so the last answer is not to the first question"] += 1
@@ -50,10 +50,6 @@ def usable(failures: Iterable[Case], layout: Layout, left_out: Counter[str]) -> 
         else:
             seen.add(key)
             yield case
-
-
-def _was_cut(text: str) -> bool:
-    return fit([{"role": "user", "text": text[-50:]}], 1000)[1] > 0
 
 
 def expected(cases: Iterable[Case], layout: Layout, left_out: Counter[str]) -> Iterator[Example]:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from math import fsum
 from statistics import fmean, median, quantiles
 
+from otelmetrics.evals.gate_file import Gate
 from otelmetrics.evals.measures import Measures
-from otelmetrics.evals.rules import Gate, Rule
+from otelmetrics.evals.rules import Rule
 from otelmetrics.evals.run import Case, Check, Run
 
 EXAMPLES = 3

@@ -8,11 +8,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from otelmetrics.evals.formats import short
 from otelmetrics.evals.grading import WARN_MARK
 from otelmetrics.evals.measures import CRITERION
 from otelmetrics.evals.rules import Limit
 from otelmetrics.evals.run import Case, Run
+from otelmetrics.wording import excerpt
 
 Kind = Literal["error", "expectation", "path", "tool", "signal", "criterion", "tag", "none"]
 Evidence = tuple[Kind, str]
@@ -96,10 +96,10 @@ def _evidence(case: Case, usual_tools: Sequence[str]) -> Iterator[Evidence]:
     # An agent's error is mostly that of a call beneath it, passed on.
     for each in calls or [each for each in case.failures if each.kind != "expect"]:
         subject = "the target" if each.kind == "target" else f"{each.kind} {each.name}"
-        yield "error", f"{subject} failed: {_VARYING.sub('N', short(each.error, 120))}".removesuffix(": ")
+        yield "error", f"{subject} failed: {_VARYING.sub('N', excerpt(each.error, 120))}".removesuffix(": ")
     yield from (("expectation", each.error) for each in case.failures if each.kind == "expect")
     if "tool_calls" in case.values:
-        yield "path", short(" > ".join(tool for tool, _ in groupby(case.path))) or "no tool is called"
+        yield "path", excerpt(" > ".join(tool for tool, _ in groupby(case.path))) or "no tool is called"
         yield from (("tool", f"{tool} is called") for tool in dict.fromkeys(case.path))
         yield from (("tool", f"{tool} is never called") for tool in usual_tools if tool not in case.path)
     yield from (("signal", str(signal)) for signal in SIGNALS if _meets(case, [signal]))

@@ -91,14 +91,6 @@ class RunSummary(Struct, kw_only=True, tag_field="format", tag="otelmetrics.run.
 class Run(RunSummary, kw_only=True, tag="otelmetrics.run.1"):
     cases: list[Case] = []
 
-    def renewed(self, name: str) -> "Run":
-        """The same cases under a new id, so that new checks do not replace those of a stored run."""
-        return structs.replace(self, id=_new_id(), created=datetime.now(UTC), name=name or self.name)
-
-    def require(self, checks: list[Check]) -> None:
-        self.checks = checks
-        self.passed = bool(checks) and all(check.passed for check in checks)
-
     def assert_passed(self) -> None:
         """For a test: raises `AssertionError` with every reason."""
         __tracebackhide__ = True
@@ -110,3 +102,13 @@ class Run(RunSummary, kw_only=True, tag="otelmetrics.run.1"):
                 if case.status not in ("pass", None)
             ]
             raise AssertionError("\n".join([f"{self.name or self.id} did not pass", *lines]))
+
+
+def renewed(run: Run, name: str) -> Run:
+    """The same cases under a new id, so that new checks do not replace those of a stored run."""
+    return structs.replace(run, id=_new_id(), created=datetime.now(UTC), name=name or run.name)
+
+
+def decide(run: Run, checks: list[Check]) -> None:
+    run.checks = checks
+    run.passed = bool(checks) and all(check.passed for check in checks)

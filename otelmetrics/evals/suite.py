@@ -16,7 +16,7 @@ from otelmetrics.evals.collect import add_population, note_mock, read_cases, sum
 from otelmetrics.evals.grading import Grader, conclude
 from otelmetrics.evals.judging import judge_run, with_judge
 from otelmetrics.evals.measures import LATENCY, Measures
-from otelmetrics.evals.run import Case, Failure, Run
+from otelmetrics.evals.run import Case, Failure, Run, decide
 from otelmetrics.evals.spans import new_request, new_span, said
 from otelmetrics.evals.suite_file import Suite
 from otelmetrics.evals.verdict import Demands, add_pillars, suite_checks
@@ -25,8 +25,8 @@ from otelmetrics.judges.parallel import in_parallel
 from otelmetrics.model.errors import UserError
 from otelmetrics.model.span import Part, Span
 from otelmetrics.pipeline.batch import scratch_analysis
-from otelmetrics.store.eval_runs import Selection
 from otelmetrics.store.outcomes import Outcome, write_outcomes
+from otelmetrics.store.selection import Selection
 
 # What the suite's own span can tell. The rest would be zeros that nobody measured.
 _SEEN_FROM_OUTSIDE = {"duration_ms", LATENCY, "schema_valid"}
@@ -109,7 +109,7 @@ class Examiner:
         if any(verdict.mock for verdict in self._verdicts):
             note_mock(run)
         add_pillars(run, self._suite)
-        run.require(suite_checks(run, self._suite, self._demands, self._measures))
+        decide(run, suite_checks(run, self._suite, self._demands, self._measures))
         return result
 
     def _root(self, session_id: str, attempt: Attempt, theirs: list[Span], service: tuple[str, str]) -> Part:

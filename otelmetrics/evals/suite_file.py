@@ -13,8 +13,8 @@ from pydantic import BeforeValidator, Field, ValidationError, field_validator, m
 from otelmetrics.config.section import Section
 from otelmetrics.config.telemetry import TelemetrySettings
 from otelmetrics.evals.documents import Misplaced, read_document, read_fields
+from otelmetrics.evals.gate_file import Gate, listed
 from otelmetrics.evals.measures import Measures
-from otelmetrics.evals.rules import Gate, listed
 from otelmetrics.model.errors import UserError
 
 MAX_ATTEMPTS = 10_000

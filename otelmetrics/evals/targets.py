@@ -25,10 +25,10 @@ import httpx
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from pydantic_core import to_json
 
-from otelmetrics.config.security import is_loopback
-from otelmetrics.evals.spans import well_formed
+from otelmetrics.config.security import may_use_proxy
 from otelmetrics.evals.suite_file import Target
 from otelmetrics.model.errors import UserError
+from otelmetrics.wording import well_formed
 
 Function = Callable[[str], object]
 
@@ -209,7 +209,7 @@ def _function_of(target: Target, folder: Path, timeout: float) -> Function:
 def http_function(target: Target, timeout: float) -> Function:
     url = target.url or ""
     headers = {name: re.sub(r"\$\{(\w+)\}", _variable, str(value)) for name, value in target.headers.items()}
-    by_proxy = not is_loopback(f"{httpx.URL(filled(url, '')).host}:0")
+    by_proxy = may_use_proxy(url)
     verify = httpx.create_ssl_context()  # made once, since it would add to each case's latency
 
     def ask(question: str) -> object:

@@ -4,7 +4,7 @@ import json
 import time
 import uuid
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import count
 from typing import Annotated, Any, Literal
 
@@ -14,12 +14,13 @@ from pydantic import AfterValidator, AliasChoices, BaseModel, Field, JsonValue
 from xxhash import xxh3_128_hexdigest
 
 from otelmetrics.evals.spans import new_request, new_span, said
+from otelmetrics.model.times import to_microseconds, zoned
 
 
 def _in_range(moment: datetime) -> datetime:
     if not 1971 <= moment.year <= 2200:
         raise ValueError("expected a time from 1971 to 2200")
-    return moment.replace(tzinfo=moment.tzinfo or UTC)
+    return zoned(moment)
 
 
 Name = Annotated[str, Field(max_length=500)]
@@ -163,4 +164,4 @@ def _nanoseconds(milliseconds: float | None) -> int:
 
 
 def _since_epoch(moment: datetime) -> int:
-    return round(moment.timestamp() * 1e6) * 1000
+    return to_microseconds(moment) * 1000

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from otelmetrics.evals.gate import EXAMPLES, check_gate, percentile
+from otelmetrics.evals.gate_file import Gate, Requirement
 from otelmetrics.evals.measures import LATENCY, Measures
-from otelmetrics.evals.rules import Gate, Requirement
 from otelmetrics.evals.run import Case, Check, Run
 from otelmetrics.evals.suite_file import Suite
 

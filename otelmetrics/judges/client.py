@@ -9,8 +9,10 @@ from typing import Any
 
 from msgspec import MsgspecError, Struct, convert
 
+from otelmetrics.config.security import may_use_proxy
 from otelmetrics.judges.endpoint import Endpoint
 from otelmetrics.judges.errors import BadReply, CallFailed, TooLong
+from otelmetrics.wording import well_formed
 
 MOCK_FINGERPRINT = "otelmetrics-mock"
 LONGEST_WAIT = 30.0
@@ -47,7 +49,7 @@ class Completion(Struct):
             raise BadReply("the judge's reply was cut off at judge.max_output_tokens")
         if not self.choices or not (content := self.choices[0].message.content):
             raise BadReply("the judge's reply was empty")
-        return content.encode(errors="replace").decode()  # JSON can spell half a character
+        return well_formed(content)
 
 
 def call(endpoint: Endpoint, request: dict[str, Any], timeout: float) -> Completion:
@@ -130,6 +132,7 @@ def _post(endpoint: Endpoint, request: dict[str, Any], timeout: float) -> object
         json=options | {"model": model, "messages": request["messages"]},
         headers={"Authorization": f"Bearer {endpoint.key.get_secret_value()}"} if endpoint.key else {},
         timeout=timeout,
+        trust_env=may_use_proxy(endpoint.url.get_secret_value()),
     )
     return reply.raise_for_status().json()
 

@@ -13,14 +13,18 @@ SHORTEST = 300  # characters. Sooner than cut a text further, whole entries go.
 _CUT_ON_ARRIVAL = re.compile(r"\[cut: (\d{1,15}) more characters\]$")
 
 
+def cut_on_arrival(text: str) -> int:
+    """How many of its characters were never stored."""
+    return int(mark[1]) if (mark := _CUT_ON_ARRIVAL.search(text[-50:])) else 0
+
+
 def fit(entries: list[Entry], room: int) -> tuple[list[Entry], int]:
     """At most `room` bytes of JSON, and how many characters the judge will not see.
 
     The longest texts lose their middles, and then the conversation loses its own. The request and the last answer
     keep the most.
     """
-    marks = (_CUT_ON_ARRIVAL.search(text[-50:]) for entry in entries for text in entry.values())
-    lost = sum(int(mark[1]) for mark in marks if mark)
+    lost = sum(cut_on_arrival(text) for entry in entries for text in entry.values())
     if len(json.encode(entries)) <= room:
         return entries, lost
 

@@ -18,7 +18,8 @@ from otelmetrics.model.row import Row
 from otelmetrics.pipeline.batch import Tally, normalise, scratch_analysis
 from otelmetrics.pipeline.population import population_rows
 from otelmetrics.population.outcomes import read_outcomes
-from otelmetrics.population.report import Report, build_report
+from otelmetrics.population.report import build_report
+from otelmetrics.population.report_types import Report
 from otelmetrics.receive.files import read_files
 from otelmetrics.receive.otlp import Decoded
 from otelmetrics.store.outcomes import Outcome, count_unmatched, write_outcomes

@@ -12,12 +12,13 @@ import httpx
 from msgspec import MsgspecError, convert, to_builtins
 
 from otelmetrics.config.load import load_settings
-from otelmetrics.config.security import is_loopback
+from otelmetrics.config.security import may_use_proxy
 from otelmetrics.config.settings import Settings
 from otelmetrics.model.errors import StoreError, UserError
 from otelmetrics.model.row import Level, Row
 from otelmetrics.pipeline.reading import SessionDetail, session_detail
-from otelmetrics.population.report import Report, build_report
+from otelmetrics.population.report import build_report
+from otelmetrics.population.report_types import Report
 from otelmetrics.store import opening
 from otelmetrics.store.alerts import Alert, page_alerts
 from otelmetrics.store.database import Database
@@ -174,8 +175,7 @@ def connect(url: str = "http://127.0.0.1:4319", *, token: str | None = None) -> 
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise UserError("expected the URL of the server's API port, such as http://127.0.0.1:4319")
     headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
-    through_proxy = not is_loopback(f"{parts.hostname}:0")
-    with httpx.Client(base_url=url, headers=headers, timeout=TIMEOUT_SECONDS, trust_env=through_proxy) as client:
+    with httpx.Client(base_url=url, headers=headers, timeout=TIMEOUT_SECONDS, trust_env=may_use_proxy(url)) as client:
         yield _ServerReader(client)
 
 

@@ -1,5 +1,7 @@
 import json
 
+from otelmetrics.wording import well_formed
+
 
 def recorded(value: object) -> str:
     """Recording a value must never fail the app that holds it."""
@@ -7,4 +9,4 @@ def recorded(value: object) -> str:
         text = value if isinstance(value, str) else json.dumps(value, default=repr, sort_keys=True, ensure_ascii=False)
     except (TypeError, ValueError):
         text = repr(value)
-    return text.encode(errors="replace").decode()
+    return well_formed(text)

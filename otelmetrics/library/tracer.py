@@ -1,6 +1,5 @@
 """Records an agent's run as GenAI spans, and notices trouble while it goes on."""
 
-import json
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
+from otelmetrics.evals.spans import said
 from otelmetrics.library.monitor import Monitor
 from otelmetrics.library.text import recorded
 from otelmetrics.model.row import Row
@@ -37,7 +37,7 @@ class ModelCall:
     cached_input_tokens: int | None = None
 
 
-class Run:
+class TracedRun:
     """What `trace_run` gives. Threads and tasks may share it."""
 
     def __init__(self, provider: trace.TracerProvider, monitor: Monitor, common: dict[str, Any]) -> None:
@@ -152,7 +152,7 @@ def trace_run(
     pressure_threshold: float | None = None,
     tracer_provider: trace.TracerProvider | None = None,
     config: str | Path | None = None,
-) -> Iterator[Run]:
+) -> Iterator[TracedRun]:
     """Record one run of an agent. Its spans go to the app's tracer provider, if there is one.
 
     `on_instability` gets the row of `retry_explosion` or `token_budget_pressure`, once each, as soon as the call that
@@ -160,7 +160,7 @@ def trace_run(
     """
     monitor = Monitor(config, retry_threshold, pressure_threshold, on_instability)
     common = {"gen_ai.agent.name": agent, "session.id": session_id}
-    run = Run(tracer_provider or trace.get_tracer_provider(), monitor, common)
+    run = TracedRun(tracer_provider or trace.get_tracer_provider(), monitor, common)
     with run._span("invoke_agent", agent, {**(labels or {}), "gen_ai.input.messages": _said("user", input)}) as draft:
         try:
             yield run
@@ -169,8 +169,4 @@ def trace_run(
 
 
 def _said(role: str, content: object) -> str | None:
-    return (
-        None
-        if content is None
-        else json.dumps([{"role": role, "parts": [{"type": "text", "content": recorded(content)}]}])
-    )
+    return None if content is None else said(role, recorded(content))

@@ -17,6 +17,7 @@ from otelmetrics.sinks.delivery import SetAside
 from otelmetrics.store.database import Database
 from otelmetrics.store.judged import Backlog, chosen_among
 from otelmetrics.store.sessions import session_ids
+from otelmetrics.wording import dollars
 
 log = logging.getLogger(__name__)
 
@@ -82,5 +83,5 @@ def judge_stored(
     finally:
         judge.budget.close()
     spent = judge.budget.spent
-    cost = f", ${spent.usd:.4f}" if spent.usd > 0 else ""
+    cost = f", {dollars(spent.usd)}" if spent.usd > 0 else ""
     log.info("Judged with %s: %s calls, %s tokens%s", judge.model, f"{spent.calls:,}", f"{spent.tokens:,}", cost)

@@ -9,21 +9,21 @@ from otelmetrics.metrics.population import POPULATION
 from otelmetrics.model.records import to_datetime
 from otelmetrics.model.row import Row
 from otelmetrics.population.measures import drift_result, measure, measure_drift
+from otelmetrics.store.cohort import Cohort
 from otelmetrics.store.database import Database
-from otelmetrics.store.runs import Runs
 
 
 def population_rows(database: Database, settings: Settings, until: datetime | None) -> list[Row]:
     """Over the window that ends at `until`, or with None over all that the store holds."""
     options = settings.population
-    runs = Runs(database, until - timedelta(hours=options.window_hours) if until else None, until, agents=True)
-    if not (found := runs.subjects(options.max_subjects + 1)):
+    cohort = Cohort(database, until - timedelta(hours=options.window_hours) if until else None, until, agents=True)
+    if not (found := cohort.subjects(options.max_subjects + 1)):
         return []
     subjects = found[: options.max_subjects]
-    drifts = measure_drift(runs, subjects, options)
+    drifts = measure_drift(cohort, subjects, options)
     end, revision = until or to_datetime(max(subject.last for subject in subjects)), time.time_ns() // 1000
     rows = []
-    for measured in measure(runs, subjects, options):
+    for measured in measure(cohort, subjects, options):
         subject, results = measured.subject, measured.results
         results["drift"] = drift_result(drifts.get(subject.key))
         if len(found) > len(subjects):

@@ -11,11 +11,12 @@ from otelmetrics.population.calculators import BASELINE_SESSIONS
 from otelmetrics.population.drift import Drift
 from otelmetrics.population.measures import Measured
 from otelmetrics.population.report_types import Recommendation, Release
-from otelmetrics.population.wording import counted, described, percent, shortened
+from otelmetrics.population.wording import described
 from otelmetrics.store import evidence
 from otelmetrics.store.aggregates import IS_UNEXPECTED, expected_pairs
+from otelmetrics.store.cohort import Cohort
 from otelmetrics.store.evidence import Culprit, details
-from otelmetrics.store.runs import Runs
+from otelmetrics.wording import counted, percent, shortened
 
 HIGH_ERROR_RATE = 0.05
 HIGH_ENTROPY = 0.7
@@ -30,11 +31,11 @@ class _Finding:
 
 
 def advice(
-    runs: Runs, services: list[Measured], settings: MetricSettings, with_releases: set[str]
+    cohort: Cohort, services: list[Measured], settings: MetricSettings, with_releases: set[str]
 ) -> defaultdict[int, list[Recommendation]]:
     """By key, the gravest kind first. `with_releases` are the services that ran more than one."""
     found: defaultdict[int, list[Recommendation]] = defaultdict(list)
-    for finding in _findings(runs, services, settings):
+    for finding in _findings(cohort, services, settings):
         for subject in (service.subject for service in services):
             for rank, culprit in enumerate(finding.culprits.get(subject.key, [])):
                 name, where = shortened(culprit.name), f"in {counted(culprit.sessions, 'session')}"
@@ -58,10 +59,10 @@ def advice_on_changes(releases: Iterable[Release], drift: Drift | None) -> Itera
         yield Recommendation("drift", drift.changes[0].metric, text)
 
 
-def _findings(runs: Runs, services: list[Measured], settings: MetricSettings) -> Iterator[_Finding]:
+def _findings(cohort: Cohort, services: list[Measured], settings: MetricSettings) -> Iterator[_Finding]:
     def blamed(metric: str, names: str, condition: str) -> Mapping[int, list[Culprit]]:
         own = f"own_values['{metric}']"
-        return evidence.blamed(runs, names.format(details(metric)), f"{own} {condition}", own)
+        return evidence.blamed(cohort, names.format(details(metric)), f"{own} {condition}", own)
 
     retries, pressure = settings.retry_threshold, settings.pressure_threshold
     yield _Finding(
@@ -79,7 +80,7 @@ def _findings(runs: Runs, services: list[Measured], settings: MetricSettings) ->
     )
     yield _Finding(
         "tool_error_rate",
-        evidence.failing_tools(runs, HIGH_ERROR_RATE),
+        evidence.failing_tools(cohort, HIGH_ERROR_RATE),
         lambda its, tool, where: (
             f"{tool} failed {its.count:,} of its {its.calls:,} calls ({percent(its.count / its.calls)}), {where}."
         ),
@@ -100,22 +101,22 @@ def _findings(runs: Runs, services: list[Measured], settings: MetricSettings) ->
         lambda _, tool, where: f"{tool} was called again with the same arguments and gave the same result, {where}.",
         "Keep results in the model's context, or cache them.",
     )
-    yield from _inconsistencies(runs, services)
+    yield from _inconsistencies(cohort, services)
 
 
-def _inconsistencies(runs: Runs, services: list[Measured]) -> Iterator[_Finding]:
+def _inconsistencies(cohort: Cohort, services: list[Measured]) -> Iterator[_Finding]:
     expected = expected_pairs({service.subject.key: service.expected_tools for service in services})
     strays = f"arrayFilter(tool -> {IS_UNEXPECTED}, arrayDistinct(own_path))"
     yield _Finding(
         "tool_variance",
-        evidence.blamed(runs, strays, "true", "0", expected=expected),
+        evidence.blamed(cohort, strays, "true", "0", expected=expected),
         lambda _, tool, where: f"{tool} is not an expected tool, and ran {where}.",
         f"The expected ones are those of the first {BASELINE_SESSIONS} sessions, unless population.expected_tools "
         "lists them.",
     )
     yield _Finding(
         "branch_instability",
-        evidence.branching_inputs(runs),
+        evidence.branching_inputs(cohort),
         lambda its, case, where: (
             f"{f'The case {case}' if case else 'One input'} took {its.count:,} different paths {where}."
         ),
@@ -128,7 +129,7 @@ def _inconsistencies(runs: Runs, services: list[Measured]) -> Iterator[_Finding]
     ]
     yield _Finding(
         "path_entropy",
-        evidence.commonest_paths(runs.of(scattered)) if scattered else {},
+        evidence.commonest_paths(cohort.of(scattered)) if scattered else {},
         lambda _, path, where: f"Few sessions take the same path: the commonest ({path or 'no tool'}) is {where}.",
         "If the tasks are alike, spell out the steps in the prompt.",
     )

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from otelmetrics.config.population import PopulationSettings
 from otelmetrics.population.inference import mixes_differ, ratios_differ
-from otelmetrics.store.runs import Runs, Subject
+from otelmetrics.store.cohort import Cohort, Subject
 from otelmetrics.store.samples import MIXES, Kind, Moments, common_kinds, moments, tools_of
 
 MIN_SESSIONS = 30  # on each side, for the tests' approximations to hold
@@ -39,7 +39,9 @@ class Drift(Struct):
     sessions_after: int
 
 
-def find_drift(earlier: Runs, later: Runs, subjects: list[Subject], settings: PopulationSettings) -> dict[int, Drift]:
+def find_drift(
+    earlier: Cohort, later: Cohort, subjects: list[Subject], settings: PopulationSettings
+) -> dict[int, Drift]:
     """By key, for the subjects that have enough sessions in both periods."""
     sizes = []
     for period in (earlier, later):

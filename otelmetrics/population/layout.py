@@ -1,13 +1,13 @@
 """The report as headings, paragraphs and tables of plain text, which the terminal and Markdown both show."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from math import floor
 
 from otelmetrics.population.report_types import CostReport, Report, ServiceReport, Standing
-from otelmetrics.population.wording import amount, counted, described, dollars, percent, shortened
+from otelmetrics.population.wording import amount, described
+from otelmetrics.wording import counted, dollars, percent, shortened
 
 SEPARATIONS_SHOWN = 12
 DAYS_SHOWN = 14
@@ -76,10 +76,6 @@ def blocks(report: Report) -> Iterator[Block]:
         yield from _service(service)
     if report.sessions:
         yield from _cost(report.cost)
-
-
-def markdown(report: Report) -> str:
-    return "\n\n".join(map(_markdown, blocks(report))) + "\n"
 
 
 def _service(service: ServiceReport) -> Iterator[Block]:
@@ -203,22 +199,3 @@ def _name(name: str) -> str:
 
 def _time(time: datetime) -> str:
     return f"{time:%Y-%m-%d %H:%M}"
-
-
-def _markdown(block: Block) -> str:
-    match block:
-        case Heading(level, text):
-            return f"{'#' * level} {_escaped(text)}"
-        case Bullets(items):
-            return "\n".join(f"- {_escaped(item)}" for item in items)
-        case Table(header, rows):
-            lines = [map(_escaped, header), ["---"] * len(header), *(map(_escaped, row) for row in rows)]
-            return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-        case _:
-            return _escaped(block)
-
-
-def _escaped(text: str) -> str:
-    """Names come from spans, and must not become markup, a link or a new line."""
-    plain = "".join(character if character.isprintable() else " " for character in text).strip()
-    return re.sub(r"[\\`*\[\]<>|~&#@$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+]", r"\\\g<0>", plain)

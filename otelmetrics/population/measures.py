@@ -15,7 +15,7 @@ from otelmetrics.population import calculators
 from otelmetrics.population.calculators import BASELINE_SESSIONS, MIN_SESSIONS_TO_SCORE, ratio
 from otelmetrics.population.drift import MIN_SESSIONS, Drift, find_drift
 from otelmetrics.store import aggregates
-from otelmetrics.store.runs import Runs, Subject
+from otelmetrics.store.cohort import Cohort, Subject
 
 Results = dict[str, Value | Unknown]
 
@@ -37,20 +37,20 @@ class Measured:
         return self.results[metric].details or {}
 
 
-def measure(runs: Runs, subjects: list[Subject], settings: PopulationSettings) -> list[Measured]:
+def measure(cohort: Cohort, subjects: list[Subject], settings: PopulationSettings) -> list[Measured]:
     """All but `drift`, which needs a second period."""
     if not subjects:
         return []
-    runs = runs.of(subjects)
-    totals = aggregates.totals(runs, BASELINE_SESSIONS)
+    cohort = cohort.of(subjects)
+    totals = aggregates.totals(cohort, BASELINE_SESSIONS)
     subjects = [subject for subject in subjects if subject.key in totals]  # a session may have reopened meanwhile
     expected = {}
     for subject in subjects:
-        names = [subject.part, subject.service] if runs.agents and subject.part else [subject.service]
+        names = [subject.part, subject.service] if cohort.agents and subject.part else [subject.service]
         configured = (settings.expected_tools[name] for name in names if name in settings.expected_tools)
         expected[subject.key] = next(configured, totals[subject.key].first_tools)
-    paths, edges, inputs = aggregates.paths(runs, expected), aggregates.edges(runs), aggregates.inputs(runs)
-    cases = aggregates.cases(runs, settings.outcome_evaluation)
+    paths, edges, inputs = aggregates.paths(cohort, expected), aggregates.edges(cohort), aggregates.inputs(cohort)
+    cases = aggregates.cases(cohort, settings.outcome_evaluation)
 
     measured = []
     for subject in subjects:
@@ -63,14 +63,14 @@ def measure(runs: Runs, subjects: list[Subject], settings: PopulationSettings) -
     return measured
 
 
-def measure_drift(runs: Runs, subjects: list[Subject], settings: PopulationSettings) -> dict[int, Drift]:
+def measure_drift(cohort: Cohort, subjects: list[Subject], settings: PopulationSettings) -> dict[int, Drift]:
     """Against the period of the same length just before. A period with no start stands for its last window."""
     if not subjects:
         return {}
-    end = runs.until or to_datetime(max(subject.last for subject in subjects) + 1000)
-    start = runs.since or _before(end, timedelta(hours=settings.window_hours))
-    earlier = replace(runs, since=_before(start, end - start), until=start)
-    return find_drift(earlier, replace(runs, since=start), subjects, settings)
+    end = cohort.until or to_datetime(max(subject.last for subject in subjects) + 1000)
+    start = cohort.since or _before(end, timedelta(hours=settings.window_hours))
+    earlier = replace(cohort, since=_before(start, end - start), until=start)
+    return find_drift(earlier, replace(cohort, since=start), subjects, settings)
 
 
 def drift_result(drift: Drift | None) -> Value | Unknown:

@@ -13,20 +13,19 @@ from otelmetrics.config.settings import Settings
 from otelmetrics.metrics import Unknown, Value
 from otelmetrics.model.errors import UserError
 from otelmetrics.model.records import to_datetime
+from otelmetrics.model.times import zoned
 from otelmetrics.population.advice import advice, advice_on_changes
 from otelmetrics.population.calculators import MIN_SESSIONS_TO_SCORE, reliability
 from otelmetrics.population.drift import MIN_SESSIONS, compare
 from otelmetrics.population.measures import NO_OUTCOMES, Measured, measure, measure_drift
 from otelmetrics.population.report_types import CostReport, Release, Report, Separation, ServiceReport, Standing, Trend
 from otelmetrics.population.separation import MIN_OF_EACH, SAMPLE, separations
-from otelmetrics.population.wording import shortened
-from otelmetrics.store import spend
+from otelmetrics.store import costs
+from otelmetrics.store.cohort import Cohort
 from otelmetrics.store.database import Database
 from otelmetrics.store.evidence import in_halves
-from otelmetrics.store.runs import Runs
 from otelmetrics.store.samples import labelled, moments
-
-__all__ = ["Report", "build_report"]
+from otelmetrics.wording import shortened
 
 LIGHTS = {"STABLE": "🟢", "VARIABLE": "🟡", "UNSTABLE": "🟠", "CRITICAL": "🔴"}
 TREND_POINTS = 5
@@ -49,14 +48,14 @@ def build_report(
     since, until = (_in_utc(time) if time else None for time in (since, until))
     if since and until and since >= until:
         raise UserError("since must be before until")
-    runs, limit = Runs(database, since, until, service), settings.population.max_subjects
-    with_agents = replace(runs, agents=True)
+    cohort, limit = Cohort(database, since, until, service), settings.population.max_subjects
+    with_agents = replace(cohort, agents=True)
     cost = CostReport(
-        **structs.asdict(spend.bill(runs)),
-        by_model=spend.by_model(runs),
-        by_agent=spend.by_agent(with_agents),
-        by_day=spend.by_day(runs),
-        costliest=spend.costliest(runs),
+        **structs.asdict(costs.bill(cohort)),
+        by_model=costs.by_model(cohort),
+        by_agent=costs.by_agent(with_agents),
+        by_day=costs.by_day(cohort),
+        costliest=costs.costliest(cohort),
     )
     if not (subjects := with_agents.subjects(limit + 1)):
         whose = "" if service is None else f" of the service {shortened(service)}"
@@ -65,32 +64,32 @@ def build_report(
     notes = []
     if len(subjects) > limit:
         notes.append(f"Only the {limit:,} busiest services and agents are scored (population.max_subjects).")
-    services = _services(runs, measure(with_agents, subjects[:limit], settings.population), settings)
+    services = _services(cohort, measure(with_agents, subjects[:limit], settings.population), settings)
     return Report(since, until, cost.sessions, services, cost, notes)
 
 
 def _in_utc(time: datetime) -> datetime:
     try:
-        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+        return zoned(time).astimezone(UTC)
     except OverflowError:
         raise UserError(f"{time.isoformat()} is outside the years 1 to 9999 in UTC") from None
 
 
-def _services(runs: Runs, measured: list[Measured], settings: Settings) -> list[ServiceReport]:
+def _services(cohort: Cohort, measured: list[Measured], settings: Settings) -> list[ServiceReport]:
     if not (services := [each for each in measured if not each.subject.part]):
         return []
     options, subjects = settings.population, [service.subject for service in services]
     # A half or a release that set its own expectations would never have a new tool.
     expected = {service.subject.service: service.expected_tools for service in services}
     alike = options.model_copy(update={"expected_tools": expected})
-    releases, trends = _releases(runs, alike), _trends(runs.of(subjects), alike)
-    periods = "the period" if runs.since else f"the last {options.window_hours:g} hours"
+    releases, trends = _releases(cohort, alike), _trends(cohort.of(subjects), alike)
+    periods = "the period" if cohort.since else f"the last {options.window_hours:g} hours"
     why_missing = WHY_MISSING | {
         "drift": f"it needs {MIN_SESSIONS} sessions in {periods}, and {MIN_SESSIONS} in as long a time before"
     }
-    drifts = measure_drift(runs, subjects, options)
+    drifts = measure_drift(cohort, subjects, options)
     several = {name for name, its in releases.items() if len(its) > 1}
-    recommendations = advice(runs.of(subjects), services, settings.metrics, several)
+    recommendations = advice(cohort.of(subjects), services, settings.metrics, several)
     reports = []
     for service in services:
         name, key = service.subject.service, service.subject.key
@@ -106,7 +105,7 @@ def _services(runs: Runs, measured: list[Measured], settings: Settings) -> list[
             agents=sorted(agents, key=lambda agent: (agent.score is None, -(agent.score or 0), agent.name)),
             releases=releases[name],
             recommendations=[*advice_on_changes(releases[name], drifts.get(key)), *recommendations[key]],
-            separations=_separations(runs, service, options),
+            separations=_separations(cohort, service, options),
         )
         report.unknown |= {part: why for part, why in why_missing.items() if not getattr(report, part)}
         if "success_rate" in report.unknown:
@@ -136,8 +135,8 @@ def _standing(measured: Measured, name: str) -> dict[str, Any]:
     }
 
 
-def _trends(runs: Runs, options: PopulationSettings) -> dict[str, Trend]:
-    halves, weights = in_halves(runs), options.weights.model_dump()
+def _trends(cohort: Cohort, options: PopulationSettings) -> dict[str, Trend]:
+    halves, weights = in_halves(cohort), options.weights.model_dump()
     by_service = defaultdict(list)
     for half in measure(halves, halves.subjects(2 * options.max_subjects), options):
         by_service[half.subject.service].append(half)
@@ -156,16 +155,16 @@ def _trends(runs: Runs, options: PopulationSettings) -> dict[str, Trend]:
     return trends
 
 
-def _releases(runs: Runs, options: PopulationSettings) -> defaultdict[str, list[Release]]:
-    runs = replace(runs, part="service_version")
+def _releases(cohort: Cohort, options: PopulationSettings) -> defaultdict[str, list[Release]]:
+    cohort = replace(cohort, part="service_version")
     by_service = defaultdict(list)
-    for subject in sorted(runs.subjects(RELEASES * options.max_subjects), key=lambda each: (each.first, each.part)):
+    for subject in sorted(cohort.subjects(RELEASES * options.max_subjects), key=lambda each: (each.first, each.part)):
         by_service[subject.service].append(subject)
     subjects = [each for its in by_service.values() if any(each.part for each in its) for each in its[-RELEASES:]]
     releases: defaultdict[str, list[Release]] = defaultdict(list)
-    sums = moments(runs.of(subjects), options.outcome_evaluation) if subjects else {}
+    sums = moments(cohort.of(subjects), options.outcome_evaluation) if subjects else {}
     previous: dict[str, int] = {}
-    for measured in measure(runs, subjects, options):
+    for measured in measure(cohort, subjects, options):
         service, key = measured.subject.service, measured.subject.key
         level = options.drift_significance / min(RELEASES, max(1, len(by_service[service]) - 1))
         before, after = sums.get(previous.get(service, 0)), sums.get(key)
@@ -176,7 +175,7 @@ def _releases(runs: Runs, options: PopulationSettings) -> defaultdict[str, list[
     return releases
 
 
-def _separations(runs: Runs, service: Measured, options: PopulationSettings) -> list[Separation]:
+def _separations(cohort: Cohort, service: Measured, options: PopulationSettings) -> list[Separation]:
     if service.details("success_rate").get("outcomes", 0) < 2 * MIN_OF_EACH:
         return []
-    return separations(labelled(runs.of([service.subject]), options.outcome_evaluation, SAMPLE))
+    return separations(labelled(cohort.of([service.subject]), options.outcome_evaluation, SAMPLE))

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from otelmetrics.population.drift import Change, Drift
-from otelmetrics.store.spend import Bill, CostlySession, Spend
+from otelmetrics.store.costs import Bill, CostLine, CostlySession
 
 
 class Standing(Struct, kw_only=True):
@@ -71,9 +71,9 @@ class ServiceReport(Standing, kw_only=True):
 
 
 class CostReport(Bill):
-    by_model: list[Spend]
-    by_agent: list[Spend]
-    by_day: list[Spend]
+    by_model: list[CostLine]
+    by_agent: list[CostLine]
+    by_day: list[CostLine]
     costliest: list[CostlySession]
 
 

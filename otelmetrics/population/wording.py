@@ -1,9 +1,9 @@
-"""Numbers and changes as people read them."""
+"""Population metrics and their changes, as people read them."""
 
 from otelmetrics.population.drift import RATES, Change
 from otelmetrics.store.samples import MIXES
+from otelmetrics.wording import dollars, duration, percent, shortened
 
-MAX_NAME = 160
 SHARES = (*RATES, *MIXES, "tool_variance", "branch_instability", "token_budget_pressure")
 
 
@@ -15,26 +15,8 @@ def amount(metric: str, value: float | None) -> str:
     if "usd" in metric:
         return dollars(value)
     if metric.endswith("_ms"):
-        return f"{value / 1000:,.1f} s" if value >= 1000 else f"{value:.0f} ms"
+        return duration(value)
     return f"{value:,.0f}" if value >= 100 else f"{value:.2f}"
-
-
-def percent(share: float) -> str:
-    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
-
-
-def dollars(value: float | None) -> str:
-    if value is None:
-        return "unknown"
-    return f"${value:,.2f}" if value >= 1 or not value else f"${value:.{4 if value >= 0.001 else 6}f}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def shortened(name: str) -> str:
-    return name if len(name) <= MAX_NAME else f"{name[: MAX_NAME - 1]}…"
 
 
 def described(change: Change) -> str:

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 import stamina
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
@@ -11,16 +12,19 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, ResourceLogs, ScopeL
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from pydantic import SecretStr
 
+from otelmetrics.config.security import may_use_proxy
 from otelmetrics.health import SINK_FAILURES
 from otelmetrics.model.row import Row
 from otelmetrics.model.session import Session
 from otelmetrics.sinks.delivery import SetAside
+from otelmetrics.wording import well_formed
 
 SCOPE = "otelmetrics.judge"
 EVENTS_A_REQUEST = 500
 TIMEOUT_SECONDS = 5
 RETRYABLE = (429, 502, 503, 504)
 
+Attributes = Mapping[str, str | int | float | None]
 ServiceEvent = tuple[str, LogRecord]
 
 
@@ -33,11 +37,11 @@ def evaluation_events(session: Session, rows: Iterable[Row]) -> Iterator[Service
         about = row if row.level == "span" else first[row.agent]
         attributes = {
             "gen_ai.evaluation.name": row.metric,
-            "gen_ai.evaluation.score.value": row.value,
-            "gen_ai.evaluation.score.label": row.label,
-            "gen_ai.evaluation.explanation": row.reason,
+            "gen_ai.evaluation.score.value": None if row.value is None else float(row.value),
+            "gen_ai.evaluation.score.label": row.label or None,
+            "gen_ai.evaluation.explanation": row.reason or None,
             "error.type": "_OTHER" if row.status == "error" else None,
-            "gen_ai.agent.name": row.agent,
+            "gen_ai.agent.name": row.agent or None,
             "session.id": row.session_id,
             "otelmetrics.level": row.level,
         }
@@ -46,7 +50,7 @@ def evaluation_events(session: Session, rows: Iterable[Row]) -> Iterator[Service
             time_unix_nano=time.time_ns(),
             trace_id=bytes.fromhex(about.trace_id),
             span_id=bytes.fromhex(about.span_id),
-            attributes=_attributes(attributes),
+            attributes=key_values(attributes),
         )
         yield row.service, record
 
@@ -70,15 +74,16 @@ class EventSink:
         """Returns why it failed, in words that hold nothing of the URL."""
         import httpx
 
-        def transient(error: Exception) -> bool:
+        def transient(error: BaseException) -> bool:
             SINK_FAILURES.labels("otlp").inc()
             return not isinstance(error, httpx.HTTPStatusError) or error.response.status_code in RETRYABLE
 
+        post = partial(httpx.post, timeout=TIMEOUT_SECONDS, trust_env=may_use_proxy(self._url))
         headers = self._headers | {"Content-Type": "application/x-protobuf"}
         try:
             for attempt in stamina.retry_context(on=transient, attempts=4, timeout=TIMEOUT_SECONDS):
                 with attempt:
-                    httpx.post(self._url, content=body, headers=headers, timeout=TIMEOUT_SECONDS).raise_for_status()
+                    post(self._url, content=body, headers=headers).raise_for_status()
         except httpx.HTTPStatusError as error:
             return f"status {error.response.status_code}"
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
@@ -92,7 +97,7 @@ def _request(events: list[ServiceEvent]) -> bytes:
         by_service[service].append(record)
     groups = [
         ResourceLogs(
-            resource=Resource(attributes=_attributes({"service.name": service})),
+            resource=Resource(attributes=key_values({"service.name": service or None})),
             scope_logs=[ScopeLogs(scope=InstrumentationScope(name=SCOPE), log_records=records)],
         )
         for service, records in by_service.items()
@@ -100,11 +105,11 @@ def _request(events: list[ServiceEvent]) -> bytes:
     return ExportLogsServiceRequest(resource_logs=groups).SerializeToString()
 
 
-def _attributes(values: Mapping[str, str | float | None]) -> list[KeyValue]:
-    return [
-        KeyValue(
-            key=key, value=AnyValue(string_value=value) if isinstance(value, str) else AnyValue(double_value=value)
-        )
-        for key, value in values.items()
-        if value not in (None, "")
-    ]
+def key_values(attributes: Attributes) -> list[KeyValue]:
+    return [KeyValue(key=key, value=_any_value(value)) for key, value in attributes.items() if value is not None]
+
+
+def _any_value(value: str | int | float) -> AnyValue:
+    if isinstance(value, str):
+        return AnyValue(string_value=well_formed(value))
+    return AnyValue(int_value=value) if isinstance(value, int) else AnyValue(double_value=value)

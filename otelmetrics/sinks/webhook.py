@@ -4,11 +4,10 @@ import asyncio
 import logging
 import re
 from html import escape
-from urllib.parse import urlsplit
 
 from msgspec import json
 
-from otelmetrics.config.security import is_loopback
+from otelmetrics.config.security import may_use_proxy
 from otelmetrics.sinks.delivery import SetAside, deliver
 
 TIMEOUT_SECONDS = 10
@@ -31,8 +30,7 @@ class Webhook:
             logging.getLogger(name).setLevel(logging.WARNING)
         self._url = url
         self._set_aside = set_aside
-        through_proxy = not is_loopback(f"{urlsplit(url).hostname}:0")
-        self._client = httpx.AsyncClient(timeout=None, trust_env=through_proxy)
+        self._client = httpx.AsyncClient(timeout=None, trust_env=may_use_proxy(url))
 
     async def post(self, key: str, body: bytes) -> None:
         """Returns once the receiver has taken the body, or has refused it for good."""

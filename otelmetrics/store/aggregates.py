@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
+from otelmetrics.store.cohort import HAS_INPUT, HAS_PATH, INPUT_KEY, PATH_KEY, Cohort, exact_sum, value
 from otelmetrics.store.outcomes import CASE, SUCCESS
-from otelmetrics.store.runs import HAS_INPUT, HAS_PATH, INPUT_KEY, PATH_KEY, Runs, exact_sum, value
 
 IS_UNEXPECTED = "(key, tool) NOT IN %(expected)s"
 
@@ -44,9 +44,9 @@ class _Count(Struct, gc=False):
     marked: int = 0
 
 
-def totals(runs: Runs, baseline: int) -> dict[int, Totals]:
+def totals(cohort: Cohort, baseline: int) -> dict[int, Totals]:
     """`first_tools` are those of the first `baseline` runs."""
-    table = runs.table(f"""
+    table = cohort.table(f"""
         {value("tool_calls")} AS calls, own_values['tool_errors'] AS errors, {value("cost_usd")} AS cost,
         {value("retry_explosion")} AS exploded, {value("token_budget_pressure")} AS fullness,
         own_latencies AS waits, notEmpty(own_moves) AS moved, (end, session_id, arrayDistinct(own_path)) AS used""")
@@ -60,7 +60,7 @@ def totals(runs: Runs, baseline: int) -> dict[int, Totals]:
             arraySort(arrayDistinct(arrayFlatten(arrayMap(
                 run -> run.3, groupArraySortedIf({baseline})(used, calls IS NOT NULL))))) AS first_tools
         FROM {table} GROUP BY key"""
-    return {found.key: found for found in runs.select(Totals, sql)}
+    return {found.key: found for found in cohort.select(Totals, sql)}
 
 
 def expected_pairs(expected: Mapping[int, Iterable[str]]) -> tuple[tuple[int, str], ...]:
@@ -68,50 +68,50 @@ def expected_pairs(expected: Mapping[int, Iterable[str]]) -> tuple[tuple[int, st
     return ((0, ""), (1, ""), *((key, tool) for key, tools in expected.items() for tool in tools))
 
 
-def paths(runs: Runs, expected: Mapping[int, Iterable[str]]) -> defaultdict[int, Paths]:
-    table = runs.table(f"{PATH_KEY} AS thing, arrayExists(tool -> {IS_UNEXPECTED}, own_path) AS strayed", HAS_PATH)
+def paths(cohort: Cohort, expected: Mapping[int, Iterable[str]]) -> defaultdict[int, Paths]:
+    table = cohort.table(f"{PATH_KEY} AS thing, arrayExists(tool -> {IS_UNEXPECTED}, own_path) AS strayed", HAS_PATH)
     sql = f"""
         SELECT key, runs, count() AS things, sum(strays) AS marked
         FROM (SELECT key, count() AS runs, sum(strayed) AS strays FROM {table} GROUP BY key, thing)
         GROUP BY key, runs"""
     found: defaultdict[int, Paths] = defaultdict(Paths)
-    for count in runs.select(_Count, sql, expected=expected_pairs(expected)):
+    for count in cohort.select(_Count, sql, expected=expected_pairs(expected)):
         found[count.key].spectrum[count.runs] = count.things
         found[count.key].unexpected += count.marked
     return found
 
 
-def edges(runs: Runs) -> defaultdict[int, dict[int, int]]:
+def edges(cohort: Cohort) -> defaultdict[int, dict[int, int]]:
     """The spectrum of the pairs of neighbouring steps, each counted once a run."""
     pairs = "arrayMap((a, b) -> cityHash64(a, b), arrayPopBack(own_moves), arrayPopFront(own_moves))"
-    table = runs.table(f"arrayDistinct({pairs}) AS pairs")
+    table = cohort.table(f"arrayDistinct({pairs}) AS pairs")
     sql = f"""
         SELECT key, runs, count() AS things
         FROM (SELECT key, count() AS runs FROM {table} ARRAY JOIN pairs AS thing GROUP BY key, thing)
         GROUP BY key, runs"""
     found: defaultdict[int, dict[int, int]] = defaultdict(dict)
-    for count in runs.select(_Count, sql):
+    for count in cohort.select(_Count, sql):
         found[count.key][count.runs] = count.things
     return found
 
 
-def inputs(runs: Runs) -> defaultdict[int, Inputs]:
-    table = runs.table(f"{INPUT_KEY} AS thing, {PATH_KEY} AS taken", f"{HAS_PATH} AND {HAS_INPUT}")
+def inputs(cohort: Cohort) -> defaultdict[int, Inputs]:
+    table = cohort.table(f"{INPUT_KEY} AS thing, {PATH_KEY} AS taken", f"{HAS_PATH} AND {HAS_INPUT}")
     sql = f"""
         SELECT key, 0 AS runs, count() AS things, sum(branched) AS marked
         FROM (SELECT key, min(taken) != max(taken) AS branched FROM {table} GROUP BY key, thing HAVING count() > 1)
         GROUP BY key"""
-    return defaultdict(Inputs, {count.key: Inputs(count.things, count.marked) for count in runs.select(_Count, sql)})
+    return defaultdict(Inputs, {count.key: Inputs(count.things, count.marked) for count in cohort.select(_Count, sql)})
 
 
-def cases(runs: Runs, evaluation: str) -> defaultdict[int, dict[tuple[int, int], int]]:
+def cases(cohort: Cohort, evaluation: str) -> defaultdict[int, dict[tuple[int, int], int]]:
     """For each (runs, successes), how many cases had it."""
-    table = runs.table(f"{CASE} AS thing, {SUCCESS} AS won", "won IS NOT NULL", outcomes=True)
+    table = cohort.table(f"{CASE} AS thing, {SUCCESS} AS won", "won IS NOT NULL", outcomes=True)
     sql = f"""
         SELECT key, runs, marked, count() AS things
         FROM (SELECT key, count() AS runs, sum(assumeNotNull(won)) AS marked FROM {table} GROUP BY key, thing)
         GROUP BY key, runs, marked"""
     found: defaultdict[int, dict[tuple[int, int], int]] = defaultdict(dict)
-    for count in runs.select(_Count, sql, evaluation=evaluation):
+    for count in cohort.select(_Count, sql, evaluation=evaluation):
         found[count.key][count.runs, count.marked] = count.things
     return found

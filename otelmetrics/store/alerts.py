@@ -8,9 +8,10 @@ from typing import Any, Literal
 from msgspec import Struct, convert, json, structs
 
 from otelmetrics.model.row import Level
+from otelmetrics.model.times import to_microseconds
 from otelmetrics.store.database import Database, columns
 from otelmetrics.store.engine import Parameters
-from otelmetrics.store.paging import decode_cursor, encode_cursor, time_range
+from otelmetrics.store.paging import decode_cursor, encode_cursor, matching
 
 
 class Alert(Struct, kw_only=True):
@@ -31,7 +32,7 @@ class Alert(Struct, kw_only=True):
     details: dict[str, Any] = {}
 
 
-class Spend(Struct):
+class DailySpend(Struct):
     day: date
     usd: float
     unpriced_calls: int
@@ -50,19 +51,17 @@ def page_alerts(
     cursor: str | None = None,
 ) -> tuple[list[Alert], str | None]:
     """The latest first."""
-    conditions, parameters = time_range(since, until)
-    equal = {"rule": rule, "service": service, "session_id": session_id, "agent": agent}
-    conditions += (f"{name} = %({name})s" for name, value in equal.items() if value is not None)
-    parameters |= equal | {"limit": limit + 1}
+    conditions, parameters = matching(since, until, rule=rule, service=service, session_id=session_id, agent=agent)
+    parameters["limit"] = limit + 1
     if cursor:
         parameters["time"], parameters["id"] = decode_cursor(cursor, tuple[int, str])
         conditions.append("(toUnixTimestamp64Micro(time), id) < (%(time)s, %(id)s)")
-    where = " AND ".join(conditions) or "true"
+    where = " AND ".join(conditions)
     found = _select(database, f"alerts WHERE {where} ORDER BY time DESC, id DESC LIMIT %(limit)s", parameters)
     if len(found) <= limit:
         return found, None
     last = found[limit - 1]
-    return found[:limit], encode_cursor((round(last.time.timestamp() * 1e6), last.id))
+    return found[:limit], encode_cursor((to_microseconds(last.time), last.id))
 
 
 def related_alerts(
@@ -99,13 +98,13 @@ def mark_sent(database: Database, outbox: str, alerts: Sequence[Alert]) -> None:
     database.insert("alert_rows", [{"outbox": outbox, "id": alert.id, "revision": 1} for alert in alerts])
 
 
-def daily_spend(database: Database, first_day: date) -> list[Spend]:
+def daily_spend(database: Database, first_day: date) -> list[DailySpend]:
     """By the UTC day on which each call began."""
     sql = """
         SELECT toDate(time) AS day, ifNull(sum(cost_usd), 0) AS usd,
             countIf(kind = 'llm' AND cost_usd IS NULL AND NOT failed) AS unpriced_calls
         FROM spans WHERE day >= %(first)s GROUP BY day ORDER BY day"""
-    return database.select(Spend, sql, {"first": first_day.isoformat()})
+    return database.select(DailySpend, sql, {"first": first_day.isoformat()})
 
 
 def _select(database: Database, source: str, parameters: Parameters) -> list[Alert]:

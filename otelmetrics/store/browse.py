@@ -11,9 +11,9 @@ from msgspec import Struct
 from otelmetrics.model.findings import COSTLY_MULTIPLE, LOOP_CYCLES, MANY_REPEATS, SESSIONS_FOR_MEDIAN, WEIGHTS
 from otelmetrics.model.records import SpanRecord, decode_results
 from otelmetrics.model.row import Result
+from otelmetrics.store.cohort import BOUNDED, Cohort, exact_sum, value
 from otelmetrics.store.database import Database, columns
-from otelmetrics.store.paging import time_range
-from otelmetrics.store.runs import BOUNDED, Runs, exact_sum, value
+from otelmetrics.store.paging import matching
 
 Finding = Literal["storm", "loop", "costly", "repeats", "pressure", "incomplete"]
 Only = Finding | Literal["findings", "errors", "open"]
@@ -133,9 +133,8 @@ class Browser:
         self, wanted: SessionFilter, sort: Sort, *, ascending: bool = False, limit: int, offset: int = 0
     ) -> tuple[list[Listed], int]:
         """One page, with unknown values last, and how many sessions match."""
-        conditions, parameters = time_range(wanted.since, wanted.until)
+        conditions, parameters = matching(wanted.since, wanted.until, service=wanted.service)
         narrowing = {
-            "service = %(service)s": wanted.service is not None,
             "has(agents.agent, %(agent)s)": wanted.agent is not None,
             "arrayExists(text -> positionCaseInsensitiveUTF8(text, %(text)s) > 0, [session_id, input, output])": bool(
                 wanted.text
@@ -150,7 +149,7 @@ class Browser:
             SELECT session_id, count() OVER () AS total FROM session_rows FINAL WHERE {" AND ".join(conditions)}
             ORDER BY {key or value(sort)} {"ASC" if ascending else "DESC"} NULLS LAST, end DESC, session_id
             LIMIT {limit} OFFSET {offset} {BOUNDED}"""
-        parameters |= self._thresholds | {"service": wanted.service, "agent": wanted.agent, "text": wanted.text}
+        parameters |= self._thresholds | {"agent": wanted.agent, "text": wanted.text}
         chosen = self.database.select(dict[str, Any], sql, parameters)
         return self.listed([each["session_id"] for each in chosen]), chosen[0]["total"] if chosen else 0
 
@@ -162,9 +161,9 @@ class Browser:
         found = self.database.select(Listed, sql, self._thresholds | {"ids": session_ids}) if session_ids else []
         return sorted(found, key=lambda session: session_ids.index(session.session_id))
 
-    def slots(self, runs: Runs, start: int, step: int, count: int) -> tuple[Slot, list[Slot]]:
+    def slots(self, cohort: Cohort, start: int, step: int, count: int) -> tuple[Slot, list[Slot]]:
         """The whole, and `count` slots of `step` seconds. The outer two also take what lies beyond them."""
-        table = runs.table(f"""
+        table = cohort.table(f"""
             clamp(intDiv(intDiv(end, 1000000000) - {start}, {step}) + 1, 1, {count}) AS place,
             {_SEVERITY} AS severity, {value("cost_usd")} AS cost, own_latencies AS waits,
             if(cost IS NULL, NULL, {value("wasted_cost_usd")}) AS waste,
@@ -177,7 +176,7 @@ class Browser:
                 tool_errors / nullIf(tool_calls, 0) AS tool_error_rate,
                 latencies_ms[1] AS p50_ms, latencies_ms[2] AS p95_ms
             FROM {table} GROUP BY place WITH ROLLUP"""
-        found = {slot.place: slot for slot in runs.select(Slot, sql, **self._thresholds)}
+        found = {slot.place: slot for slot in cohort.select(Slot, sql, **self._thresholds)}
         whole, *slots = (found.get(place) or Slot(place) for place in range(count + 1))
         return whole, slots
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from msgspec import Struct
 
-from otelmetrics.store.runs import HAS_INPUT, HAS_PATH, INPUT_KEY, PATH_KEY, Runs
+from otelmetrics.store.cohort import HAS_INPUT, HAS_PATH, INPUT_KEY, PATH_KEY, Cohort
 
 CULPRITS = 3  # of one kind, for each subject
 EXAMPLES = 3
@@ -33,18 +33,18 @@ def details(metric: str) -> str:
     return f"tupleElement(arrayFirst(result -> result.1 = '{metric}', {RESULTS}), 7)"
 
 
-def blamed(runs: Runs, names: str, where: str, worst: str, **parameters: object) -> defaultdict[int, list[Culprit]]:
+def blamed(cohort: Cohort, names: str, where: str, worst: str, **parameters: object) -> defaultdict[int, list[Culprit]]:
     """`names` is SQL for the array of what a session blames, and `worst` ranks the sessions."""
-    table = runs.table(f"{names} AS names, {worst} AS badness, session_id, service_version", where)
+    table = cohort.table(f"{names} AS names, {worst} AS badness, session_id, service_version", where)
     sql = f"""
         SELECT key, name, count() AS sessions, {_examples("-badness")} AS examples,
             if(min(service_version) = max(service_version), min(service_version), '') AS version
         FROM {table} ARRAY JOIN names AS name GROUP BY key, name
         ORDER BY sessions DESC, name LIMIT {CULPRITS} BY key"""
-    return _by_key(runs.select(Culprit, sql, **parameters))
+    return _by_key(cohort.select(Culprit, sql, **parameters))
 
 
-def failing_tools(runs: Runs, least_rate: float) -> defaultdict[int, list[Culprit]]:
+def failing_tools(cohort: Cohort, least_rate: float) -> defaultdict[int, list[Culprit]]:
     """From the spans, so only as far back as those are kept."""
     sql = f"""
         SELECT key, name, countIf(failures > 0) AS sessions, sum(failures) AS count, sum(tries) AS calls,
@@ -52,16 +52,16 @@ def failing_tools(runs: Runs, least_rate: float) -> defaultdict[int, list[Culpri
         FROM (
             SELECT key, name, if(failed, id, '') AS session_id, countIf(failed) AS failures, count() AS tries
             FROM (SELECT session_id AS id, name, failed FROM span_rows FINAL WHERE live AND kind = 'tool') AS call
-            JOIN {runs.table("cityHash64(session_id) AS hashed")} AS run ON hashed = cityHash64(id)
+            JOIN {cohort.table("cityHash64(session_id) AS hashed")} AS run ON hashed = cityHash64(id)
             GROUP BY key, name, session_id)
         GROUP BY key, name HAVING count > 1 AND count >= {least_rate} * calls
         ORDER BY count DESC, name LIMIT {CULPRITS} BY key"""
-    return _by_key(runs.select(Culprit, sql))
+    return _by_key(cohort.select(Culprit, sql))
 
 
-def branching_inputs(runs: Runs) -> defaultdict[int, list[Culprit]]:
+def branching_inputs(cohort: Cohort) -> defaultdict[int, list[Culprit]]:
     """The input that took the most paths, by its test case if it has one. Each example took another path."""
-    table = runs.table(
+    table = cohort.table(
         f"{INPUT_KEY} AS thing, {PATH_KEY} AS taken, test_case, session_id AS id", f"{HAS_PATH} AND {HAS_INPUT}"
     )
     worst = f"""
@@ -73,24 +73,24 @@ def branching_inputs(runs: Runs) -> defaultdict[int, list[Culprit]]:
             SELECT key, any(test_case) AS named, count() AS runs, min(id) AS session_id
             FROM {table} WHERE (key, thing) IN ({worst}) GROUP BY key, taken)
         GROUP BY key"""
-    return _by_key(runs.select(Culprit, sql))
+    return _by_key(cohort.select(Culprit, sql))
 
 
-def commonest_paths(runs: Runs) -> defaultdict[int, list[Culprit]]:
+def commonest_paths(cohort: Cohort) -> defaultdict[int, list[Culprit]]:
     commonest = f"""
-        SELECT key, taken FROM {runs.table(f"{PATH_KEY} AS taken", HAS_PATH)}
+        SELECT key, taken FROM {cohort.table(f"{PATH_KEY} AS taken", HAS_PATH)}
         GROUP BY key, taken ORDER BY count() DESC, taken LIMIT 1 BY key"""
     where = f"{HAS_PATH} AND (key, {PATH_KEY}) IN ({commonest})"
-    return blamed(runs, "[arrayStringConcat(own_path, ' → ')]", where, "0")
+    return blamed(cohort, "[arrayStringConcat(own_path, ' → ')]", where, "0")
 
 
-def in_halves(runs: Runs) -> Runs:
+def in_halves(cohort: Cohort) -> Cohort:
     """With each service's sessions divided by count into the parts `earlier` and `later`."""
-    sql = f"SELECT service, quantileExactLow(0.5)(end) AS middle FROM {runs.table('service, end')} GROUP BY service"
-    found = runs.select(_Middle, sql)
+    sql = f"SELECT service, quantileExactLow(0.5)(end) AS middle FROM {cohort.table('service, end')} GROUP BY service"
+    found = cohort.select(_Middle, sql)
     parameters = {"services": [each.service for each in found], "middles": [each.middle for each in found]}
     part = "if(end > arrayElement(%(middles)s, indexOf(%(services)s, service)), 'later', 'earlier')"
-    return replace(runs, part=part, keys=(), parameters=parameters)
+    return replace(cohort, part=part, keys=(), parameters=parameters)
 
 
 def _examples(rank: str, where: str = "true") -> str:

@@ -6,8 +6,9 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from otelmetrics.model.times import to_microseconds
 from otelmetrics.store.database import Database
-from otelmetrics.store.paging import time_range
+from otelmetrics.store.paging import matching
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
@@ -21,12 +22,10 @@ def choose_sessions(
     database: Database, *, ids: Collection[str], app: str, since: datetime | None, until: datetime | None, limit: int
 ) -> list[Chosen]:
     """The latest sessions that meet every condition given. A UUID also stands for `<app>_<uuid>`."""
-    _, parameters = time_range(since, until)
+    conditions, parameters = matching(since, None)
     uuids = [each for each in ids if _UUID.fullmatch(each)]
-    conditions = ["true"]
-    if since:
-        conditions.append("time >= fromUnixTimestamp64Micro(toInt64(%(since)s))")
     if until:
+        parameters["until"] = to_microseconds(until)
         conditions.append("started <= fromUnixTimestamp64Micro(toInt64(%(until)s))")
     if app:
         conditions.append("(service = %(app)s OR startsWith(session_id, %(app)s))")

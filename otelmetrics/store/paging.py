@@ -1,21 +1,23 @@
-"""What the listings share: time ranges and cursors."""
+"""What the listings share: filters and cursors."""
 
 import base64
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from msgspec import DecodeError, json
 
 from otelmetrics.model.errors import UserError
+from otelmetrics.model.times import to_microseconds
 
 
-def time_range(since: datetime | None, until: datetime | None) -> tuple[list[str], dict[str, Any]]:
-    """Conditions on a `time` column, with their parameters. `until` is exclusive, and a time with no zone is UTC."""
-    conditions, parameters = [], {}
+def matching(since: datetime | None, until: datetime | None, **equal: str | None) -> tuple[list[str], dict[str, Any]]:
+    """Conditions on `time` and on the named columns, with their parameters. `until` is exclusive, and None is any."""
+    parameters: dict[str, Any] = {name: value for name, value in equal.items() if value is not None}
+    conditions = ["true", *(f"{name} = %({name})s" for name in parameters)]
     for name, operator, time in (("since", ">=", since), ("until", "<", until)):
         if time:
             conditions.append(f"time {operator} fromUnixTimestamp64Micro(toInt64(%({name})s))")
-            parameters[name] = round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1e6)
+            parameters[name] = to_microseconds(time)
     return conditions, parameters
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from otelmetrics.model.records import SessionRecord, SpanRecord
 from otelmetrics.model.row import Level, Row
 from otelmetrics.store.database import Database, columns
-from otelmetrics.store.paging import decode_cursor, encode_cursor, time_range
+from otelmetrics.store.paging import decode_cursor, encode_cursor, matching
 from otelmetrics.store.scheduled import select_scheduled, subject
 
 # Where a row stands in the order of reading: its table, its record's key, and its place in the record.
@@ -105,9 +105,5 @@ def _scheduled_rows(database: Database, wanted: RowFilter, key: Key, comparison:
 
 
 def _where(wanted: RowFilter, key: Key, *fields: str) -> tuple[str, dict[str, Any]]:
-    conditions, parameters = time_range(wanted.since, wanted.until)
-    for field in fields:
-        if (value := getattr(wanted, field)) is not None:
-            conditions.append(f"{field} = %({field})s")
-            parameters[field] = value
-    return " AND ".join(conditions) or "true", parameters | {"first": key[0], "second": key[1]}
+    conditions, parameters = matching(wanted.since, wanted.until, **{name: getattr(wanted, name) for name in fields})
+    return " AND ".join(conditions), parameters | {"first": key[0], "second": key[1]}

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from msgspec import Struct
 
+from otelmetrics.model.times import to_microseconds
+from otelmetrics.store.cohort import HAS_PATH, Cohort, value
 from otelmetrics.store.outcomes import CASE, SUCCESS
-from otelmetrics.store.runs import HAS_PATH, Runs, value
 
 COMMON_KINDS = 12
 MIXES = {"path_mix": "own_path", "tool_mix": "arraySort(arrayDistinct(own_path))"}
@@ -66,7 +67,7 @@ class _Named(Struct):
     tools: list[str]
 
 
-def moments(runs: Runs, evaluation: str) -> dict[int, Mapping[str, Moments]]:
+def moments(cohort: Cohort, evaluation: str) -> dict[int, Mapping[str, Moments]]:
     terms = ", ".join(
         f"toFloat64({y}) AS y{i}, if(y{i} > 0, toFloat64({x}), 0) AS x{i}" for i, (x, y) in enumerate(TERMS.values())
     )
@@ -74,12 +75,12 @@ def moments(runs: Runs, evaluation: str) -> dict[int, Mapping[str, Moments]]:
         f"[toFloat64(countIf(y{i} > 0)), sum(x{i}), sum(y{i}), sum(x{i} * x{i}), sum(x{i} * y{i}), sum(y{i} * y{i})]"
         for i in range(len(TERMS))
     )
-    sql = f"SELECT key, [{sums}] AS sums FROM {runs.table(f'{SUCCESS} AS won, {terms}', outcomes=True)} GROUP BY key"
-    samples = runs.select(_Sample, sql, evaluation=evaluation)
+    sql = f"SELECT key, [{sums}] AS sums FROM {cohort.table(f'{SUCCESS} AS won, {terms}', outcomes=True)} GROUP BY key"
+    samples = cohort.select(_Sample, sql, evaluation=evaluation)
     return {sample.key: dict(zip(TERMS, sample.sums, strict=True)) for sample in samples}
 
 
-def common_kinds(earlier: Runs, later: Runs, mix: str) -> defaultdict[int, list[Kind]]:
+def common_kinds(earlier: Cohort, later: Cohort, mix: str) -> defaultdict[int, list[Kind]]:
     """The commonest in both periods together, so that the choice favours neither."""
     both = replace(later, since=earlier.since)
     table = both.table(f"cityHash64({MIXES[mix]}) AS kind, intDiv(end, 1000) >= %(boundary)s AS late", HAS_PATH)
@@ -87,20 +88,20 @@ def common_kinds(earlier: Runs, later: Runs, mix: str) -> defaultdict[int, list[
         SELECT key, kind, countIf(NOT late) AS before, countIf(late) AS after FROM {table}
         GROUP BY key, kind HAVING count() > 1 ORDER BY before + after DESC, kind LIMIT {COMMON_KINDS} BY key"""
     found = defaultdict(list)
-    for kind in both.select(Kind, sql, boundary=round(later.since.timestamp() * 1e6) if later.since else 0):
+    for kind in both.select(Kind, sql, boundary=to_microseconds(later.since) if later.since else 0):
         found[kind.key].append(kind)
     return found
 
 
-def tools_of(runs: Runs, mix: str, kinds: Collection[int]) -> dict[int, list[str]]:
-    table = runs.table(f"{MIXES[mix]} AS names, cityHash64(names) AS kind", "kind IN %(kinds)s")
+def tools_of(cohort: Cohort, mix: str, kinds: Collection[int]) -> dict[int, list[str]]:
+    table = cohort.table(f"{MIXES[mix]} AS names, cityHash64(names) AS kind", "kind IN %(kinds)s")
     sql = f"SELECT kind, any(names) AS tools FROM {table} GROUP BY kind"
-    return {named.kind: named.tools for named in runs.select(_Named, sql, kinds=tuple(kinds))}
+    return {named.kind: named.tools for named in cohort.select(_Named, sql, kinds=tuple(kinds))}
 
 
-def labelled(runs: Runs, evaluation: str, limit: int) -> list[Labelled]:
+def labelled(cohort: Cohort, evaluation: str, limit: int) -> list[Labelled]:
     """Runs that have an outcome. Past the limit, a sample that their ids decide."""
     columns = f"toBool({SUCCESS}) AS success, {CASE} AS `case`, own_values, cityHash64(session_id) AS lot"
-    table = runs.table(columns, "success IS NOT NULL", outcomes=True)
+    table = cohort.table(columns, "success IS NOT NULL", outcomes=True)
     sql = f"SELECT success, `case`, own_values AS `values` FROM {table} ORDER BY lot LIMIT {limit}"
-    return runs.select(Labelled, sql, evaluation=evaluation)
+    return cohort.select(Labelled, sql, evaluation=evaluation)

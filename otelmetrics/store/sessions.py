@@ -5,8 +5,9 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from otelmetrics.model.times import to_microseconds
 from otelmetrics.store.database import Database, columns
-from otelmetrics.store.paging import decode_cursor, encode_cursor, time_range
+from otelmetrics.store.paging import decode_cursor, encode_cursor, matching
 
 
 class SessionSummary(Struct):
@@ -35,10 +36,8 @@ def page_sessions(
     cursor: str | None = None,
 ) -> tuple[list[SessionSummary], str | None]:
     """The latest first."""
-    conditions, parameters = time_range(since, until)
-    parameters |= {"service": service, "agent": agent, "limit": limit + 1}
-    if service is not None:
-        conditions.append("service = %(service)s")
+    conditions, parameters = matching(since, until, service=service)
+    parameters |= {"agent": agent, "limit": limit + 1}
     if agent is not None:
         conditions.append("has(agent_names, %(agent)s)")
     if cursor:
@@ -46,13 +45,13 @@ def page_sessions(
         conditions.append("(toUnixTimestamp64Micro(time), session_id) < (%(time)s, %(id)s)")
     order = "ORDER BY time DESC, session_id DESC"
     # Choosing the ids first spares reading the text of every session.
-    chosen = f"SELECT session_id FROM sessions WHERE {' AND '.join(conditions) or 'true'} {order} LIMIT %(limit)s"
+    chosen = f"SELECT session_id FROM sessions WHERE {' AND '.join(conditions)} {order} LIMIT %(limit)s"
     sql = f"SELECT {columns(SessionSummary)} FROM sessions WHERE session_id IN ({chosen}) {order}"
     found = database.select(SessionSummary, sql, parameters)
     if len(found) <= limit:
         return found, None
     last = found[limit - 1]
-    return found[:limit], encode_cursor((round(last.time.timestamp() * 1e6), last.session_id))
+    return found[:limit], encode_cursor((to_microseconds(last.time), last.session_id))
 
 
 def session_exists(database: Database, session_id: str) -> bool:
@@ -61,7 +60,7 @@ def session_exists(database: Database, session_id: str) -> bool:
 
 def session_ids(database: Database, since: datetime | None, until: datetime | None) -> Iterator[list[str]]:
     """In batches that are small enough to load whole."""
-    conditions, parameters = time_range(since, until)
+    conditions, parameters = matching(since, until)
     where = " AND ".join(["session_id > %(after)s", *conditions])
     sql = f"SELECT session_id FROM sessions WHERE {where} ORDER BY session_id LIMIT 500"
     after = ""

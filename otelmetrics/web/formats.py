@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 from msgspec import DecodeError, json
 
 from otelmetrics.model.records import to_datetime
-from otelmetrics.population.wording import counted, dollars, percent, shortened
+from otelmetrics.model.times import zoned
+from otelmetrics.wording import TIME_UNITS, counted, dollars, duration, percent, shortened
 
 # A browser would drop these characters, or let them reorder the text around them.
 _VISIBLE = {code: 0x2400 + code for code in range(32)} | dict.fromkeys(
     [*range(0x202A, 0x202F), *range(0x2066, 0x206A)], 0xFFFD
 )
-_LENGTHS = ((86_400_000, "d"), (3_600_000, "h"), (60_000, "min"), (1000, "s"))
 
 
 def quantity(value: float, unit: str = "") -> str:
@@ -45,13 +45,6 @@ def gist(description: str) -> str:
     return re.split(r"(?<=[.?]) ", description, maxsplit=1)[0].replace("`", "")
 
 
-def duration(milliseconds: float) -> str:
-    for length, unit in _LENGTHS:
-        if milliseconds >= length:
-            return f"{milliseconds / length:,.1f} {unit}"
-    return f"{milliseconds:.0f} ms" if milliseconds >= 10 else f"{milliseconds:.2g} ms"
-
-
 def name(text: str) -> str:
     shown = shortened(text).translate(_VISIBLE)
     return shown if shown.strip() else "␣" * len(shown) or "(unnamed)"
@@ -64,7 +57,7 @@ def named(names: list[str]) -> list[tuple[str, str]]:
 
 def moment(time: datetime | int) -> datetime:
     """From nanoseconds, or from a time in any zone. A time with no zone is UTC."""
-    return to_datetime(time) if isinstance(time, int) else time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+    return to_datetime(time) if isinstance(time, int) else zoned(time).astimezone(UTC)
 
 
 def ago(time: datetime) -> str:
@@ -72,7 +65,7 @@ def ago(time: datetime) -> str:
     milliseconds = (datetime.now(UTC) - time).total_seconds() * 1000
     if not -60_000 < milliseconds < 7 * 86_400_000:
         return f"{time.day} {time:%b %Y}"
-    return next((f"{milliseconds // n:.0f} {unit} ago" for n, unit in _LENGTHS[:3] if milliseconds >= n), "just now")
+    return next((f"{milliseconds // n:.0f} {unit} ago" for n, unit in TIME_UNITS[:3] if milliseconds >= n), "just now")
 
 
 def pretty(text: str) -> str:

@@ -14,8 +14,8 @@ from otelmetrics.population.measures import Measured, measure
 from otelmetrics.population.report import build_report
 from otelmetrics.store.alerts import page_alerts
 from otelmetrics.store.browse import SessionFilter, has_traces
-from otelmetrics.store.runs import Runs, Subject
-from otelmetrics.store.spend import by_agent
+from otelmetrics.store.cohort import Cohort, Subject
+from otelmetrics.store.costs import by_agent
 from otelmetrics.web.charts import TimeAxis, round_up, time_axis
 from otelmetrics.web.rendering import render, views
 from otelmetrics.web.scope import Browsing, Scope, Scoped
@@ -38,10 +38,10 @@ class Health:
 def overview(request: Request, running: Running, scope: Scoped, browser: Browsing) -> Response:
     if not scope.services:
         return connect(request, running, scope)
-    runs = Runs(running.database, scope.since, None, scope.service)
+    cohort = Cohort(running.database, scope.since, None, scope.service)
     axis = _axis(scope)
-    whole, slots = browser.slots(runs, axis.start, axis.step, axis.count)
-    with_agents = replace(runs, agents=True)
+    whole, slots = browser.slots(cohort, axis.start, axis.step, axis.count)
+    with_agents = replace(cohort, agents=True)
     subjects = with_agents.subjects(SUBJECTS + 1)
     health = list(map(_health, measure(with_agents, subjects[:SUBJECTS], running.settings.population)))
     services = [each.subject.service for each in health]

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from otelmetrics.evals import formats
 from otelmetrics.evals.documents import read_document
 from otelmetrics.evals.gate import check_gate, percentile
-from otelmetrics.evals.rules import Gate
-from otelmetrics.evals.run import MOCK_NOTE, Case, Check
+from otelmetrics.evals.gate_file import Gate
+from otelmetrics.evals.junit import junit_xml
+from otelmetrics.evals.run import MOCK_NOTE, Case, Check, decide
 from otelmetrics.model.errors import UserError
 from tests.evals.made import HOSTILE, MEASURES, run_of, session, trace_file
 from tests.spans import chat, request
@@ -114,9 +115,9 @@ def test_a_wrong_gate_file_names_the_key_and_line(tmp_path, text, problem):
 @settings(max_examples=30)
 def test_text_stays_text_in_junit_and_markdown(text):
     run = run_of(Case(session_id="s", name=text, input=text, output=text, status="fail", reason=text), name=text)
-    run.require([Check(name=f"x <= 1 {text}", passed=False, reason=text, examples=[text])])
+    decide(run, [Check(name=f"x <= 1 {text}", passed=False, reason=text, examples=[text])])
     run.source = "suite"
-    suite = ElementTree.fromstring(formats.junit(run)).find("testsuite")
+    suite = ElementTree.fromstring(junit_xml(run)).find("testsuite")
     assert (suite.get("tests"), suite.get("failures")) == ("2", "2")
     assert suite[0].get("name").startswith("x <= 1 </failure>]]> <script>&amp; \\x00")
     markdown = formats.run_markdown(run)

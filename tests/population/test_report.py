@@ -10,8 +10,9 @@ from otelmetrics.cli import app
 from otelmetrics.config.settings import Settings
 from otelmetrics.model.errors import UserError
 from otelmetrics.pipeline.batch import scratch_analysis
-from otelmetrics.population.layout import markdown
-from otelmetrics.population.report import Report, build_report
+from otelmetrics.population.markdown import markdown
+from otelmetrics.population.report import build_report
+from otelmetrics.population.report_types import Report
 from otelmetrics.store.outcomes import Outcome, write_outcomes
 from tests.population.stored import at, run
 from tests.server import Server
@@ -173,3 +174,9 @@ def test_a_server_takes_outcomes_by_route_and_by_event(tmp_path):
         assert "Outcome" in server.client.get("/openapi.json").json()["components"]["schemas"]
         server.client.delete("/api/v1/sessions/a").raise_for_status()
         assert server.client.get("/api/v1/report").json()["services"][0]["metrics"]["success_rate"] == 0
+
+
+def test_a_name_in_markdown_mentions_nobody(database):
+    database.insert("session_rows", [run(1, service="@everyone")])
+    text = markdown(build_report(database, Settings()))
+    assert "everyone" in text and "@everyone" not in text

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from otelmetrics.config.settings import Settings
 from otelmetrics.demo.app import send_traffic
-from otelmetrics.evals.run import Case, Check, Run
+from otelmetrics.evals.run import Case, Check, Run, decide
 from otelmetrics.evals.storage import save_run
 from otelmetrics.model.row import Row
 from otelmetrics.store.opening import open_store
@@ -101,5 +101,5 @@ def runs(session_ids):
             cases[-1].status, cases[-1].reason, cases[-1].output = "fail", MARKUP, MARKUP
         cost = factor * 0.0145
         run = Run(id=run_id, name=name, source="suite", sessions=len(cases), cases=cases, means={"cost_usd": cost})
-        run.require([Check(name="cost_usd <= 0.02", passed=cost <= 0.02, actual=cost, unit="usd")])
+        decide(run, [Check(name="cost_usd <= 0.02", passed=cost <= 0.02, actual=cost, unit="usd")])
         yield run

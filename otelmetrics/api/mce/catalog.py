@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from otelmetrics.api.mce import computed
+from otelmetrics.api.mce import translations
 from otelmetrics.config.judge import JudgeSettings
 from otelmetrics.judges import adapters, find_metric
 from otelmetrics.judges.adapters.catalog import ADAPTED, LIBRARIES
@@ -21,7 +21,7 @@ class Offer:
     native: bool = False  # to MCE, which has the others from plugins
     unit: str = ""
     description: str = ""
-    translate: Callable[[computed.Subject], computed.Answer] | None = None
+    translate: Callable[[translations.Subject], translations.Answer] | None = None
 
     def applies_at(self, levels: set[str]) -> bool:
         """Span and population metrics run whatever the levels."""
@@ -84,28 +84,28 @@ def _computed() -> list[Offer]:
             ours["agent_to_agent_interactions"],
             unit="transitions",
             description="How often control went from one agent to another, by pair.",
-            translate=computed.agent_to_agent,
+            translate=translations.agent_to_agent,
         ),
         Offer(
             "AgentToToolInteractions",
             replace(ours["agent_to_tool_interactions"], per_agent=False),
             unit="interactions",
             description="Tool calls, by agent and tool.",
-            translate=computed.agent_to_tool,
+            translate=translations.agent_to_tool,
         ),
         Offer(
             "Cycles",
             ours["cycles_count"],
             unit="cycles",
             description="Back-to-back repeats of a block of two or more agent runs and tool calls.",
-            translate=computed.cycles,
+            translate=translations.cycles,
         ),
         Offer(
             "ToolErrorRate",
             ours["tool_calls"],
             unit="%",
             description="The percentage of tool calls that failed, and 0 with no calls.",
-            translate=computed.tool_error_rate,
+            translate=translations.tool_error_rate,
         ),
         Offer("ToolError", tool_error),
         Offer("GraphDeterminismScore", determinism, unit="average_edit_distance"),
@@ -114,14 +114,14 @@ def _computed() -> list[Offer]:
             ours["span_count"],
             unit="dict_stats",
             description="The session's calls, failures, durations and tokens.",
-            translate=computed.passive_app,
+            translate=translations.passive_app,
         ),
         Offer(
             "PassiveEvalAgents",
             ours["span_count"],
             unit="dict_stats",
             description="Each agent's calls, failures, durations and tokens.",
-            translate=computed.passive_agents,
+            translate=translations.passive_agents,
         ),
     ]
     return [

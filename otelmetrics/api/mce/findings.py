@@ -7,8 +7,8 @@ from itertools import combinations
 from math import comb
 
 from otelmetrics.api.mce.catalog import Offer
-from otelmetrics.api.mce.computed import Answer, Subject
 from otelmetrics.api.mce.results import FailedMetric, Finding, MetricResult, SkippedMetric
+from otelmetrics.api.mce.translations import Answer, Subject
 from otelmetrics.model.row import Level, Result, Row, Scores
 from otelmetrics.model.session import Session, Step
 from otelmetrics.population.calculators import graph_determinism

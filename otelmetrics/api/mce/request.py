@@ -1,14 +1,16 @@
 """The body of `compute_metrics`. As in MCE, unknown fields are ignored."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
+from otelmetrics.model.times import zoned
+
 MAX_SESSIONS = 1000
 MAX_METRICS = 100
 
-Instant = Annotated[datetime, AfterValidator(lambda time: time.replace(tzinfo=time.tzinfo or UTC))]
+Instant = Annotated[datetime, AfterValidator(zoned)]
 Name = Annotated[str, Field(max_length=200)]
 SessionId = Annotated[str, Field(max_length=4096)]
 

@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any, Self, TypeVar
 
 from msgspec import Struct
 
-from otelmetrics.model.records import EPOCH
+from otelmetrics.model.times import to_microseconds
 from otelmetrics.store.database import Database
 from otelmetrics.store.outcomes import JOIN_OUTCOMES
 
@@ -45,8 +45,8 @@ def exact_sum(amount: str) -> str:
 
 
 @dataclass(frozen=True)
-class Runs:
-    """A run is a whole session or, with `agents`, also one agent's share of it.
+class Cohort:
+    """Each of its runs is a whole session or, with `agents`, also one agent's share of it.
 
     Open sessions are left out, since half a path would count as a new one.
     """
@@ -84,7 +84,8 @@ class Runs:
         return f"(SELECT * FROM (WITH {whole} {head} {tail}) {union})"
 
     def select(self, record: type[T], sql: str, **parameters: object) -> list[T]:
-        scope = {"since": _micros(self.since), "until": _micros(self.until), "service": self.service, "keys": self.keys}
+        since, until = (to_microseconds(time) if time else None for time in (self.since, self.until))
+        scope = {"since": since, "until": until, "service": self.service, "keys": self.keys}
         return self.database.select(record, f"{sql} {BOUNDED}", scope | self.parameters | parameters)
 
     def _conditions(self) -> list[str]:
@@ -96,7 +97,3 @@ class Runs:
             "key IN %(keys)s": self.keys,
         }
         return [condition for condition, applies in conditions.items() if applies]
-
-
-def _micros(time: datetime | None) -> int | None:
-    return (time.replace(tzinfo=time.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1) if time else None

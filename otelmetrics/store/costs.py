@@ -4,8 +4,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from otelmetrics.store.cohort import Cohort, exact_sum, value
 from otelmetrics.store.evidence import details
-from otelmetrics.store.runs import Runs, exact_sum, value
 
 LINES = 50
 DAYS = 366
@@ -14,7 +14,7 @@ COST = value("cost_usd")
 PRICED = f"{COST} IS NOT NULL"
 
 
-class Spend(Struct):
+class CostLine(Struct):
     """The cost of a model, an agent or a day. None where nothing of it has a price."""
 
     name: str
@@ -39,51 +39,51 @@ class Bill(Struct):
     wasted_usd: float | None  # on model calls that asked for a tool call that had already been made
 
 
-def bill(runs: Runs) -> Bill:
-    table = runs.table(f"{COST} AS cost, if({PRICED}, {value('wasted_cost_usd')}, NULL) AS waste")
+def bill(cohort: Cohort) -> Bill:
+    table = cohort.table(f"{COST} AS cost, if({PRICED}, {value('wasted_cost_usd')}, NULL) AS waste")
     sql = f"""
         SELECT count() AS sessions, count(cost) AS priced_sessions, {_sum("cost")} AS total_usd,
             {_sum("waste")} AS wasted_usd FROM {table}"""
-    return runs.select(Bill, sql)[0]
+    return cohort.select(Bill, sql)[0]
 
 
-def by_model(runs: Runs) -> list[Spend]:
+def by_model(cohort: Cohort) -> list[CostLine]:
     """From the sessions' rows, which outlast their spans."""
-    table = runs.table(f"""
+    table = cohort.table(f"""
         {details("cost_usd")} AS bill, JSONExtractKeysAndValues(bill, 'by_model', 'Nullable(Float64)') AS priced,
         arrayFilter(model -> NOT has(priced.1, model), JSONExtract(bill, 'unpriced_models', 'Array(String)')) AS rest,
         arrayConcat(priced, arrayMap(model -> (model, NULL), rest)) AS lines""")
-    return _spend(runs, f"(SELECT line.1 AS name, line.2 AS cost FROM {table} ARRAY JOIN lines AS line)")
+    return _lines(cohort, f"(SELECT line.1 AS name, line.2 AS cost FROM {table} ARRAY JOIN lines AS line)")
 
 
-def by_agent(runs: Runs) -> list[Spend]:
-    """`runs` has agents."""
-    return _spend(runs, runs.table(f"service, part AS name, {COST} AS cost", "part != ''"), "service, name")
+def by_agent(cohort: Cohort) -> list[CostLine]:
+    """`cohort` has agents."""
+    return _lines(cohort, cohort.table(f"service, part AS name, {COST} AS cost", "part != ''"), "service, name")
 
 
-def by_day(runs: Runs) -> list[Spend]:
+def by_day(cohort: Cohort) -> list[CostLine]:
     """The latest days in UTC, in order."""
     sql = f"""
         SELECT name, count() AS sessions, {_sum("cost")} AS cost_usd
-        FROM {runs.table(f"toString(toDate(time)) AS name, {COST} AS cost")}
+        FROM {cohort.table(f"toString(toDate(time)) AS name, {COST} AS cost")}
         GROUP BY name ORDER BY name DESC LIMIT {DAYS}"""
-    return runs.select(Spend, sql)[::-1]
+    return cohort.select(CostLine, sql)[::-1]
 
 
-def costliest(runs: Runs) -> list[CostlySession]:
+def costliest(cohort: Cohort) -> list[CostlySession]:
     columns = f"""
         session_id, service, time, {COST} AS cost_usd, {value("wasted_cost_usd")} AS wasted_usd,
         {value("total_tokens")} AS total_tokens"""
-    table = runs.table(columns, "own_values['cost_usd'] > 0")
+    table = cohort.table(columns, "own_values['cost_usd'] > 0")
     sql = f"SELECT * EXCEPT key FROM {table} ORDER BY cost_usd DESC, session_id LIMIT {COSTLIEST}"
-    return runs.select(CostlySession, sql)
+    return cohort.select(CostlySession, sql)
 
 
-def _spend(runs: Runs, table: str, names: str = "name") -> list[Spend]:
+def _lines(cohort: Cohort, table: str, names: str = "name") -> list[CostLine]:
     sql = f"""
         SELECT {names}, count() AS sessions, {_sum("cost")} AS cost_usd FROM {table}
         GROUP BY {names} ORDER BY cost_usd DESC, {names} LIMIT {LINES}"""
-    return runs.select(Spend, sql)
+    return cohort.select(CostLine, sql)
 
 
 def _sum(amount: str) -> str:
