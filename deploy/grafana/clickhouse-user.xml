@@ -15,6 +15,7 @@
             <grants>
                 <query>GRANT SELECT ON otelmetrics.agents</query>
                 <query>GRANT SELECT ON otelmetrics.alerts</query>
+                <query>GRANT SELECT ON otelmetrics.judge_spend</query>
                 <query>GRANT SELECT ON otelmetrics.metrics</query>
                 <query>GRANT SELECT ON otelmetrics.outcomes</query>
                 <query>GRANT SELECT ON otelmetrics.population</query>
@@ -22,6 +23,7 @@
                 <query>GRANT SELECT ON otelmetrics.spans</query>
                 <!-- A view runs with its reader's rights. trace_parts, which holds whole conversations, is left out. -->
                 <query>GRANT SELECT ON otelmetrics.alert_rows</query>
+                <query>GRANT SELECT ON otelmetrics.judge_attempts</query>
                 <query>GRANT SELECT ON otelmetrics.outcome_rows</query>
                 <query>GRANT SELECT ON otelmetrics.scheduled_rows</query>
                 <query>GRANT SELECT ON otelmetrics.session_rows</query>

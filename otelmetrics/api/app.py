@@ -8,6 +8,8 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from starlette.datastructures import Headers
+from starlette.types import Receive, Scope, Send
 
 from otelmetrics import web
 from otelmetrics.api import alerts, evals, health, mce, reports, sessions
@@ -26,6 +28,16 @@ class _Api(FastAPI):
         document = super().openapi()
         document.setdefault("components", {}).setdefault("schemas", {}).update(SCHEMAS)
         return document
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Starlette would refuse a stated length in plain text, where every other error is JSON."""
+        length = Headers(raw=scope.get("headers", [])).get("content-length", "")
+        if length.isdecimal() and int(length) > MAX_BODY_BYTES:
+            await reply({"detail": f"Content Too Large: send at most {MAX_BODY_BYTES >> 20} MiB"}, 413)(
+                scope, receive, send
+            )
+        else:
+            await super().__call__(scope, receive, send)
 
 
 def create_api(service: Gateway, stopping: asyncio.Event) -> FastAPI:

@@ -8,9 +8,10 @@ import yaml
 
 from otelmetrics.model.errors import UserError
 
+READ_ERRORS = (OSError, yaml.YAMLError, RecursionError)
 _VARIABLE = re.compile(r"(\S*\$\{[A-Za-z_][^}]*\}|\$[A-Z_]{2,}(?=/|$))\S*")
 # YAML reads 010 as 8, and 1:30 as 90.
-_OTHER_BASE = re.compile(r"[-+]?0\d|.*:")
+OTHER_BASE = re.compile(r"[-+]?0\d|.*:")
 _CAUSES = {
     "character '\\t'": "indent with spaces, not tabs",
     "another document": "the file holds more than one document; remove this ---",
@@ -22,19 +23,24 @@ _CAUSES = {
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
         document = yaml.load(path.read_bytes(), _Loader)
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a secret
-        line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        cause = next((cause for sign, cause in _CAUSES.items() if sign in str(error.problem)), error.problem)
-        raise UserError(f"{path}, line {line}: {cause}") from None
-    except yaml.YAMLError:
-        raise UserError(f"{path}: not UTF-8 text, or it has a control character") from None
-    except RecursionError:
-        raise UserError(f"{path}: nested too deeply") from None
+    except READ_ERRORS as error:
+        raise UserError(read_problem(path, error)) from None
     if not isinstance(document, dict | None):
         raise UserError(f"{path}: expected lines of the form `key: value`")
     return document or {}
+
+
+def read_problem(path: Path, error: Exception) -> str:
+    """One of `READ_ERRORS` in words. YAML's own text quotes the line, which may hold a secret."""
+    if isinstance(error, OSError):
+        return f"{path}: {error.strerror}"
+    if isinstance(error, yaml.MarkedYAMLError):
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        cause = next((cause for sign, cause in _CAUSES.items() if sign in str(error.problem)), error.problem)
+        return f"{path}, line {line}: {cause}"
+    if isinstance(error, RecursionError):
+        return f"{path}: nested too deeply"
+    return f"{path}: not UTF-8 text, or it has a control character"
 
 
 class _Loader(yaml.SafeLoader):
@@ -55,7 +61,7 @@ class _Loader(yaml.SafeLoader):
                 raise _refusal(node, "variables are not expanded here; set OTELMETRICS_SECTION__FIELD instead")
             if not node.style and node.value.startswith(("“", "‘")):
                 raise _refusal(node, "use straight quotes, not curly ones")
-            if kind == "timestamp" or (kind in ("int", "float") and _OTHER_BASE.match(node.value)):
+            if kind == "timestamp" or (kind in ("int", "float") and OTHER_BASE.match(node.value)):
                 return node.value
         return super().construct_object(node, deep)
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from otelmetrics.config.yaml_file import OTHER_BASE, READ_ERRORS, read_problem
 from otelmetrics.model.errors import UserError
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -23,6 +24,7 @@ _FREE_FORM = {"schema", "metadata", "payload_template"}
 _NUMBER_SIGN = re.compile(r" #\d")  # as in "order #17", which nobody means as a comment
 _QUOTE = "put the text in quotes"
 _TEXT, _NULL = "tag:yaml.org,2002:str", "tag:yaml.org,2002:null"
+_NUMBERS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
 
 
 def read_fields(fields: Mapping[str, Any], model: type[Model], context: object = None) -> Model:
@@ -51,16 +53,9 @@ def read_document(path: Path, model: type[Model], context: object = None) -> Mod
             raise UserError(f"{path}: expected lines of the form `key: value`")
         _prepare(path, root)
         return model.model_validate(loader.construct_document(root), context=context)
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a secret
-        line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        hint = f"; if it is text, {_QUOTE}" if re.match("mapping values|expected ','", error.problem or "") else ""
-        raise UserError(f"{path}, line {line}: {error.problem}{hint}") from None
-    except yaml.YAMLError:
-        raise UserError(f"{path}: not UTF-8 text, or it has a control character") from None
-    except RecursionError:
-        raise UserError(f"{path}: nested too deeply") from None
+    except READ_ERRORS as error:
+        may_be_text = re.match("mapping values|expected ','", getattr(error, "problem", None) or "")
+        raise UserError(read_problem(path, error) + (f"; if it is text, {_QUOTE}" if may_be_text else "")) from None
     except ValidationError as error:
         assert root
         place, problem = _first_problem(error)
@@ -109,6 +104,10 @@ def _prepare(path: Path, root: yaml.Node) -> None:
                     raise UserError(f"{path}, line {name.start_mark.line + 1}: the key {name.value} has no value")
                 seen.add(str(name.value))
             node.value = [(name, value) for name, value in node.value if value.tag != _NULL]
+            for _, value in node.value if key == "headers" else ():
+                value.tag = _TEXT
+        elif node.tag in _NUMBERS and OTHER_BASE.match(node.value):
+            node.tag = _TEXT
         elif isinstance(node, yaml.ScalarNode) and key in _TEXT_KEYS | _TEXT_LISTS:
             node.tag = _TEXT
             end = node.end_mark

@@ -29,7 +29,7 @@ class Target(Section):
     function: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
     url: str | None = None
     method: Literal["GET", "POST", "PUT", "PATCH"] = "POST"
-    headers: dict[str, str | int] = Field(default_factory=dict)
+    headers: dict[str, Annotated[str, Field(coerce_numbers_to_str=True)]] = Field(default_factory=dict)
     payload_template: Any = Field(default_factory=lambda: {"message": "{{question}}"})
     response_path: str = "response"
     command: list[str] | None = None

@@ -208,7 +208,7 @@ def _function_of(target: Target, folder: Path, timeout: float) -> Function:
 
 def http_function(target: Target, timeout: float) -> Function:
     url = target.url or ""
-    headers = {name: re.sub(r"\$\{(\w+)\}", _variable, str(value)) for name, value in target.headers.items()}
+    headers = {name: re.sub(r"\$\{(\w+)\}", _variable, value) for name, value in target.headers.items()}
     by_proxy = may_use_proxy(url)
     verify = httpx.create_ssl_context()  # made once, since it would add to each case's latency
 

@@ -22,7 +22,8 @@ from tests.server import Server, eventually
 
 ODD = """O'Neil's "x\\' <b>é</b>, a+b&c=d#%20 $service $__toTime \\"""
 MANUAL = (ROOT / "docs/grafana.md").read_text()
-VIEWS = set(re.findall(r"^\| `(\w+)` \|", MANUAL, re.MULTILINE))
+DOCUMENTED = set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/store.md").read_text(), re.MULTILINE))
+VIEWS = DOCUMENTED - {"judge_spend"}  # which has rows only where a judge runs
 PANELS = {f"{uid}: {panel['title']}": (board, panel) for uid, board in DASHBOARDS.items() for panel in board["panels"]}
 TRACE_COLUMNS = dict.fromkeys(["traceID", "spanID", "parentSpanID", "operationName", "serviceName"], "text")
 TRACE_COLUMNS |= {"startTime": "number", "duration": "number"}
@@ -194,6 +195,10 @@ def test_the_dashboards_read_only_the_documented_views():
 @pytest.mark.parametrize("view", sorted(VIEWS))
 def test_grafana_can_read_every_column_of_a_view(query, view):
     assert query(f"SELECT * FROM {view} LIMIT 1")["data"]
+
+
+def test_grafana_can_read_the_judges_spend(query):
+    assert query("SELECT * FROM judge_spend")["data"] == []
 
 
 @pytest.mark.parametrize(

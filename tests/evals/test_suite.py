@@ -248,3 +248,12 @@ def test_an_expected_answer_is_matched_as_whole_words_and_numbers(embedded_engin
     tests = [{"question": answer, "expected_answer": wanted} for answer, wanted in (holding | lacking).items()]
     cases = run_suite({"criteria": [], "tests": tests}, lambda question: question).cases
     assert [case.title for case in cases if case.status == "pass"] == list(holding)
+
+
+def test_headers_and_numbers_mean_what_was_typed(tmp_path):
+    (path := tmp_path / "suite.yaml").write_text(
+        "latency_target_ms: 0500\ntarget: {headers: {key: 0123, version: 2024-01-01, v: 1.10}}\ntests: [{question: a}]"
+    )
+    suite = read_suite(path, MEASURES)
+    assert suite.latency_target_ms == 500
+    assert suite.target.headers == {"key": "0123", "version": "2024-01-01", "v": "1.10"}

@@ -9,10 +9,12 @@ from fastapi import FastAPI
 
 import otelmetrics
 from otelmetrics import cli, health
+from otelmetrics.alerts.series import SessionCounters
 from otelmetrics.api import health as probes
 from otelmetrics.api.app import STORE_ROUTERS
 from otelmetrics.config.settings import Settings
 from otelmetrics.metrics import catalog
+from otelmetrics.pipeline.alerting import FIRED
 from otelmetrics.sinks.otelmetrics_row_pb2 import Row as RowMessage
 from scripts.generate_references import setting_rows
 
@@ -60,6 +62,7 @@ def surface(database):
     yield from (f"metric {each.level} {each.name} in {each.unit}" for each in catalog())
     yield from (f"metric agent {each.name}" for each in catalog() if each.per_agent and each.level == "session")
     yield from (f"series {each.describe()[0].name}" for each in vars(health).values() if hasattr(each, "_labelnames"))
+    yield from (f"series {family.name}" for family in (*SessionCounters(1).collect(), *FIRED.describe()))
     yield from (f"proto {field.number} {field.name} of type {field.type}" for field in RowMessage.DESCRIPTOR.fields)
     yield from database.column("""
         SELECT concat('view ', table, '.', name) FROM system.columns WHERE database = currentDatabase() AND table IN (
