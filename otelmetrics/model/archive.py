@@ -32,7 +32,8 @@ class CallLink(Struct, gc=False):
 class Archive(Protocol):
     def add(self, parts: list[StoredPart], links: list[CallLink]) -> None: ...
 
-    def part_ids(self, trace_ids: Collection[str]) -> dict[str, set[int]]: ...
+    def part_ids(self, trace_ids: Collection[str]) -> dict[str, set[int]]:
+        """Only of traces that are in a session, so that a long plain one is not read again with each new span."""
 
     def parts(self, trace_ids: Collection[str]) -> Iterator[tuple[int, str]]: ...
 

@@ -53,7 +53,7 @@ class Processor:
         """Repairs what a crash, or a race between replicas, left behind."""
         trace_ids, watermark = await persistently(lambda: unsettled_traces(self._database, settle_seconds))
         async with self._turn:
-            self._buffer.revisit(trace_ids, time.monotonic())
+            self._buffer.revisit(trace_ids)
             await self._write_rows()
         await persistently(lambda: save_watermark(self._database, watermark))
 

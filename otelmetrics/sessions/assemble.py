@@ -3,17 +3,18 @@
 This one mechanism covers late spans, resumed conversations, restarts, eviction and sessions spread over replicas.
 """
 
-from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
-from otelmetrics.model.archive import Archive, CallLink
-from otelmetrics.model.records import SessionState
-from otelmetrics.model.span import Span
+from otelmetrics.model.archive import Archive
+from otelmetrics.model.records import SessionState, TraceMark
 from otelmetrics.sessions.cache import HeldTrace, TraceCache
 from otelmetrics.sessions.calls import same_call
-from otelmetrics.sessions.links import find_twins
+from otelmetrics.sessions.links import Twins
 from otelmetrics.sessions.trace import Trace
+
+MOST_MATCHES = 1000  # a lone span that matches more calls joins none, which bounds the work on it
 
 
 @dataclass
@@ -26,6 +27,14 @@ class Assembly:
     adopted: dict[str, str] = field(default_factory=dict)  # lone traces, and the sessions that they join
     erased_traces: set[str] = field(default_factory=set)
     erased_sessions: set[str] = field(default_factory=set)
+
+    def expired_traces(self, states: Iterable[SessionState]) -> set[str]:
+        """Those that have lost parts since these sessions were written."""
+        marks = (mark for state in states for mark in state.traces)
+        held = self.traces
+        return {
+            mark.trace_id for mark in marks if mark.trace_id not in held or len(held[mark.trace_id].parts) < mark.parts
+        }
 
 
 def assemble(
@@ -49,7 +58,8 @@ class _Search:
         self._unrelated: dict[str, SessionState] = {}
         self._homes: set[str] = set()
         self._deleted: set[str] = set()
-        self._twins: dict[str, list[tuple[Span, CallLink]]] = defaultdict(list)
+        self._written: dict[str, TraceMark] = {}
+        self._twins = Twins(archive)
 
     def listed_by(self, session_ids: set[str]) -> set[str]:
         self._homes |= session_ids
@@ -63,27 +73,31 @@ class _Search:
         self._found.traces.update((held.trace.id, held) for held in loaded)
         traces = [held.trace for held in loaded if held.trace.agentic or held.trace.claims]
         self._homes.update(map(_own_session, traces))
+        # Log records and plain spans name no session, and must not stay behind when a deleted one is sent again.
+        self._deleted |= self._archive.deleted(trace_ids.difference(trace.id for trace in traces))
 
         # Before its outermost span came, a trace may have been filed under any id that it holds.
         self._ask({each for trace in traces for each in (trace.id, *trace.claims)})
         self._ask({state.joined for state in self._unrelated.values() if state.joined})
         following = set()
         for state in list(self._unrelated.values()):
-            listed = {mark.trace_id for mark in state.traces}
+            listed = {mark.trace_id: mark for mark in state.traces}
             named = state.session_id in self._homes or state.session_id in self._held_open
-            if named or (state.joined and state.session_id in self._visited) or not listed.isdisjoint(self._visited):
+            if named or (state.joined and state.session_id in self._visited) or not self._visited.isdisjoint(listed):
                 self._found.states[state.session_id] = self._unrelated.pop(state.session_id)
-                following |= listed
-        for span, link in find_twins(self._archive, traces):
-            self._twins[span.trace_id].append((span, link))
-            following.add(link.trace_id)
+                self._written |= listed
+                following.update(listed)
+        following |= self._twins.look_up(held.trace for held in loaded if self._may_move_lone_spans(held))
         return following - self._visited
 
     def place(self) -> Assembly:
         found = self._found
+        # What is left of these may no longer name its session.
+        expired = found.expired_traces(found.states[each] for each in self._deleted & found.states.keys())
+        self._deleted |= expired
         for trace_id, held in found.traces.items():
             trace = held.trace
-            host = self._host(trace) if trace_id in self._twins and trace.lone_call else ""
+            host = self._host(trace) if trace.lone_call else ""
             home = host or _own_session(trace)
             if home in self._deleted or trace_id in self._deleted:
                 found.erased_traces.add(trace_id)
@@ -94,9 +108,8 @@ class _Search:
         for trace_id in found.erased_traces:
             names = {trace_id, *found.traces[trace_id].trace.claims}
             found.erased_sessions |= {name for name in names if not self._has_other_traces(name)}
-        for session_id in self._deleted & found.states.keys() - found.sessions.keys():  # its spans may have expired
-            found.erased_sessions.add(session_id)
-            found.erased_traces |= {mark.trace_id for mark in found.states[session_id].traces} - found.traces.keys()
+        found.erased_sessions |= self._deleted & found.states.keys() - found.sessions.keys()
+        found.erased_traces |= expired
         return found
 
     def _ask(self, session_ids: set[str]) -> None:
@@ -109,23 +122,37 @@ class _Search:
         unrelated = self._unrelated.get(session_id)
         return session_id in self._found.sessions or bool(unrelated and unrelated.traces)
 
+    def _may_move_lone_spans(self, held: HeldTrace) -> bool:
+        """Following unchanged calls too would lead from each overlapping call to the next, through the whole store."""
+        written = self._written.get(held.trace.id)
+        return written is None or written != held.mark or held.trace.lone_call is not None
+
     def _host(self, lone: Trace) -> str:
         """The one session that has the same call. Of two lone spans that match only each other, the first hosts."""
-        matches = self._matches(lone)
-        if sessions := {_own_session(trace) for trace in matches if not trace.lone_call}:
-            return sessions.pop() if len(sessions) == 1 else ""
-        if len(matches) == 1 and self._matches(matches[0]) == [lone]:
-            first = min(lone, matches[0], key=lambda trace: (min(span.start for span in trace.model_spans), trace.id))
+        sessions, others = set(), set()
+        for count, trace in enumerate(self._matches(lone)):
+            if trace.lone_call:
+                others.add(trace)
+            else:
+                sessions.add(_own_session(trace))
+            if len(sessions) > 1 or count == MOST_MATCHES:
+                return ""
+        if sessions:
+            return sessions.pop()
+        if len(others) == 1 and list(islice(self._matches(other := others.pop()), 2)) == [lone]:
+            first = min(lone, other, key=lambda trace: (trace.model_spans[0].start, trace.id))
             return "" if first is lone else first.id
         return ""
 
-    def _matches(self, lone: Trace) -> list[Trace]:
-        matches = {}
-        for span, link in self._twins.get(lone.id, ()):
+    def _matches(self, lone: Trace) -> Iterator[Trace]:
+        """The trace of each span that describes the same call."""
+        span, seen = lone.model_spans[0], set()
+        for link in self._twins.of(span):
             held = self._found.traces.get(link.trace_id)
-            if held and (twin := held.trace.spans.get(link.span_id)) and same_call(span, twin):
-                matches[link.trace_id] = held.trace
-        return list(matches.values())
+            if held and held.trace is not lone and (link.trace_id, link.span_id) not in seen:
+                seen.add((link.trace_id, link.span_id))
+                if (twin := held.trace.spans.get(link.span_id)) and same_call(span, twin):
+                    yield held.trace
 
 
 def _own_session(trace: Trace) -> str:

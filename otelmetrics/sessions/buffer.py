@@ -64,10 +64,9 @@ class SessionBuffer:
             held = self._cache.add(record.part, part, len(record.data))
             self._windows.arrived(part.trace_id, len(part.spans), (*claimed, held.session_id), now)
 
-    def revisit(self, trace_ids: Iterable[str], now: float) -> None:
+    def revisit(self, trace_ids: Iterable[str]) -> None:
         """Has the next refreshes check these stored traces against their rows."""
-        for trace_id in trace_ids:
-            self._windows.arrived(trace_id, 0, (), now)
+        self._windows.revisit(trace_ids)
 
     def refresh(self, now: float, *, close_all: bool = False) -> Revision | None:
         """A bounded step of the work that is due. None when there is no more."""

@@ -4,14 +4,20 @@ Each model span is filed under keys that its twin would derive too. A span that 
 a key range of its own, so that the common look-up (is there a lone span for this call?) reads almost nothing.
 """
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
+from typing import Generic, TypeVar
 
 from xxhash import xxh3_64_intdigest
 
 from otelmetrics.model.archive import Archive, CallLink
 from otelmetrics.model.span import Part, Span
 from otelmetrics.sessions.trace import Trace
+
+Timed = TypeVar("Timed", Span, CallLink)
+_start = attrgetter("start")
 
 LONE = 1 << 63
 MINUTE = 60 * 10**9
@@ -28,27 +34,62 @@ def links_of(part: Part) -> Iterator[CallLink]:
                     yield CallLink(key | LONE, span.trace_id, span.span_id, span.scope, span.start, span.end)
 
 
-def find_twins(archive: Archive, traces: Iterable[Trace]) -> Iterator[tuple[Span, CallLink]]:
-    """Spans of other traces that may describe the same call as one of these, where either of the two may be lone."""
-    asking: dict[int, list[Span]] = defaultdict(list)
-    for trace in traces:
-        key_range = 0 if trace.lone_call else LONE
-        for span in trace.model_spans:
-            for key in _keys(span):
-                asking[key | key_range].append(span)
-    by_scope: dict[tuple[int, str], list[CallLink]] = defaultdict(list)
-    for link in archive.links(asking):
-        by_scope[link.key, link.scope].append(link)
-    for (key, scope), links in by_scope.items():
-        for span in asking[key]:
-            if span.scope != scope:
-                yield from ((span, link) for link in links if _may_be_twins(span, link))
+class Twins:
+    """Spans of different traces that may describe one call, where either of the two may be lone.
+
+    Pairs are never listed, since a load test makes thousands of equal calls at once.
+    """
+
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+        self._filed: dict[int, dict[str, _Timeline[CallLink]]] = {}
+
+    def look_up(self, traces: Iterable[Trace]) -> set[str]:
+        """The traces that hold a twin of any model span of these."""
+        asking: dict[int, list[Span]] = defaultdict(list)
+        for trace in traces:
+            key_range = 0 if trace.lone_call else LONE
+            for span in trace.model_spans:
+                for key in _keys(span):
+                    asking[key | key_range].append(span)
+        filed: dict[int, list[CallLink]] = defaultdict(list)
+        for link in self._archive.links(asking):
+            filed[link.key].append(link)
+        found: set[str] = set()
+        for key, links in filed.items():
+            self._filed[key] = _by_scope(links)
+            spans, by_id = _by_scope(asking[key]), key & ~LONE == _response_key(asking[key][0])
+            found.update(link.trace_id for link in links if any(_near(link, spans, by_id)))
+        return found
+
+    def of(self, lone: Span) -> Iterator[CallLink]:
+        """For a span that was looked up. A link may come more than once."""
+        for key in _keys(lone):
+            yield from _near(lone, self._filed.get(key, {}), key == _response_key(lone))
 
 
-def _may_be_twins(span: Span, link: CallLink) -> bool:
-    if link.trace_id == span.trace_id:
-        return False
-    return (link.start <= span.end and span.start <= link.end) or link.key & ~LONE == _response_key(span)
+class _Timeline(Generic[Timed]):
+    def __init__(self, items: list[Timed]) -> None:
+        self.items: list[Timed] = sorted(items, key=_start)
+        self._longest: int = max(item.end - item.start for item in items)
+
+    def during(self, start: int, end: int) -> Iterator[Timed]:
+        items = self.items
+        places = range(bisect_left(items, start - self._longest, key=_start), bisect_right(items, end, key=_start))
+        return (items[place] for place in reversed(places) if items[place].end >= start)
+
+
+def _by_scope(items: list[Timed]) -> dict[str, _Timeline[Timed]]:
+    scopes: dict[str, list[Timed]] = defaultdict(list)
+    for item in items:
+        scopes[item.scope].append(item)
+    return {scope: _Timeline(own) for scope, own in scopes.items()}
+
+
+def _near(one: Span | CallLink, others: dict[str, _Timeline[Timed]], at_any_time: bool) -> Iterator[Timed]:
+    for scope, timeline in others.items():
+        if scope != one.scope:
+            yield from timeline.items if at_any_time else timeline.during(one.start, one.end)
 
 
 def _keys(span: Span) -> list[int]:

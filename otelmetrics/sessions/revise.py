@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from otelmetrics.model.archive import Archive, Revision, next_revision
-from otelmetrics.model.records import SessionRecord, SessionState, SpanRecord, TraceMark
+from otelmetrics.model.records import SessionRecord, SessionState, SpanRecord
 from otelmetrics.model.row import Row
 from otelmetrics.sessions.assemble import Assembly
 from otelmetrics.sessions.tabulate import Tabulated, Tabulator
@@ -37,9 +37,10 @@ class Reviser:
             for session_id, state in found.states.items()
             if (own := written.get(session_id)) and own.session.revision != state.revision
         }
+        self._lost = found.expired_traces(found.states.values())
         self.current = set() if force else self._up_to_date()
         self._stale = [each for each in found.sessions if self._needs_writing(each, force)]
-        self._emptied = [state for state in found.states.values() if self._is_emptied(state)]
+        self._emptied = [state for state in found.states.values() if self._is_emptied(state, force)]
 
         superseded = [found.states[each] for each in self._stale if each in found.states] + self._emptied
         own_ids = {state.session_id for state in superseded if state.session_id in written} - self._overtaken.keys()
@@ -130,11 +131,13 @@ class Reviser:
             return session_id in self._closing and not self._found.states[session_id].final
         return not (force and self._expired(session_id))
 
-    def _is_emptied(self, state: SessionState) -> bool:
+    def _is_emptied(self, state: SessionState, force: bool) -> bool:
         if state.session_id in self._found.sessions:
             return False
         if state.session_id in self._found.erased_sessions or state.session_id in self._overtaken:
             return True
+        if force and self._expired(state.session_id):
+            return False
         if state.traces:  # where they have all expired, its rows stay as they are
             return any(mark.trace_id in self._found.traces for mark in state.traces)
         return state.joined != self._found.adopted.get(state.session_id, "")
@@ -145,8 +148,5 @@ class Reviser:
 
     def _expired(self, session_id: str) -> bool:
         state = self._found.states.get(session_id)
-        return state is not None and (state.partial == "expired" or any(map(self._lost_parts, state.traces)))
-
-    def _lost_parts(self, mark: TraceMark) -> bool:
-        held = self._found.traces.get(mark.trace_id)
-        return held is None or len(held.parts) < mark.parts
+        marks = [*self._marks.get(session_id, ()), *(state.traces if state else ())]
+        return (state is not None and state.partial == "expired") or any(mark.trace_id in self._lost for mark in marks)

@@ -1,7 +1,7 @@
 """When sessions are computed and when they close. All times are the receiver's, and are passed in."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -59,20 +59,25 @@ class Windows:
         self._limits = limits
         self.open: OrderedDict[str, Window] = OrderedDict()  # quietest first
         self._changed: dict[str, Window] = {}
-        self._new_traces: dict[str, None] = {}
+        self._new_traces: dict[str, str] = {}  # each with a session that it names, if any
+        self._revisits: dict[str, None] = {}
 
-    def arrived(self, trace_id: str, spans: int, likely_sessions: Iterable[str], now: float) -> None:
+    def revisit(self, trace_ids: Iterable[str]) -> None:
+        """This is no arrival, or a session that waits longer than the sweep's interval would never close."""
+        self._revisits.update(dict.fromkeys(trace_ids))
+
+    def arrived(self, trace_id: str, spans: int, likely_sessions: Sequence[str], now: float) -> None:
         session_id = next((each for each in likely_sessions if each in self.open), None)
         if session_id is None:
-            self._new_traces[trace_id] = None
+            self._new_traces[trace_id] = likely_sessions[0] or self._new_traces.get(trace_id, "")
             return
         window = self._changed[session_id] = self._touch(session_id, now)
         window.pending_traces.add(trace_id)
         window.pending_spans += spans
 
     def due(self, now: float, excess_bytes: int, size_of: Callable[[list[str]], int], close_all: bool) -> Work:
-        new_traces = set(islice(self._new_traces, NEW_TRACES_A_REFRESH))
-        work = Work(new_traces, set(new_traces))
+        new_traces = self._next_traces()
+        work = Work(new_traces, {*new_traces, *islice(self._revisits, NEW_TRACES_A_REFRESH)})
         excess_sessions = len(self.open) - self._limits.open_sessions
         for session_id, window in self.open.items():
             quiet = now - window.last_arrival
@@ -99,8 +104,9 @@ class Windows:
         return work
 
     def done(self, work: Work, visited: Iterable[str]) -> None:
-        for trace_id in (*work.new_traces, *visited):
+        for trace_id in work.trace_ids.union(visited):
             self._new_traces.pop(trace_id, None)
+            self._revisits.pop(trace_id, None)
         for session_id in work.sessions:
             self._settle(session_id)
 
@@ -113,8 +119,17 @@ class Windows:
         window = self.open.pop(session_id, None)
         self._changed.pop(session_id, None)
         if window:  # they may belong to another session
-            self._new_traces.update(dict.fromkeys(window.pending_traces))
+            self._new_traces.update(dict.fromkeys(window.pending_traces, ""))
         return window
+
+    def _next_traces(self) -> set[str]:
+        """One session's traces go together, or it would be computed once for each share of them."""
+        claims = self._new_traces
+        if len(claims) <= NEW_TRACES_A_REFRESH:
+            return set(claims)
+        first = sorted(claims, key=claims.__getitem__)[:NEW_TRACES_A_REFRESH]
+        last = claims[first[-1]]
+        return {*first, *(trace_id for trace_id, claim in claims.items() if last and claim == last)}
 
     def _touch(self, session_id: str, now: float) -> Window:
         window = self.open.get(session_id) or self.open.setdefault(session_id, Window(now, now))

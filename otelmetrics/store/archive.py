@@ -21,6 +21,7 @@ IDS_A_QUERY = 20_000
 class _PartId(Struct, gc=False):
     trace_id: str
     part: int
+    in_session: bool
 
 
 class _PartData(Struct, gc=False):
@@ -41,10 +42,12 @@ class StoreArchive:
         self._database.insert("trace_parts", parts)
 
     def part_ids(self, trace_ids: Collection[str]) -> dict[str, set[int]]:
-        ids = defaultdict(set)
+        ids, in_session = defaultdict(set), set()
         for found in self._find(_PartId, "trace_parts", "trace_id", trace_ids):
             ids[found.trace_id].add(found.part)
-        return ids
+            if found.in_session:
+                in_session.add(found.trace_id)
+        return {trace_id: ids[trace_id] for trace_id in in_session}
 
     def parts(self, trace_ids: Collection[str]) -> Iterator[tuple[int, str]]:
         return ((found.part, found.data) for found in self._find(_PartData, "trace_parts", "trace_id", trace_ids))

@@ -40,10 +40,10 @@ class Replica:
     def flush(self):
         self.tick(close_all=True)
 
-    def sweep(self):
+    def sweep(self, close_all=True):
         trace_ids, _ = unsettled_traces(self.database, 0)
-        self.buffer.revisit(trace_ids, self.now)
-        self.flush()
+        self.buffer.revisit(trace_ids)
+        self.tick(close_all=close_all)
         return trace_ids
 
     def write(self, revision):

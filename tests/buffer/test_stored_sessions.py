@@ -5,7 +5,7 @@ import pytest
 from otelmetrics.config.store import ClickHouseSettings, RetentionSettings
 from otelmetrics.store.schema import apply_retention, tables_with
 from tests.buffer.replica import Replica
-from tests.spans import agent, chat
+from tests.spans import agent, chat, log, logs_request, span
 
 PRICED = {"prices": {"house-model": {"input": 1000, "output": 0}}}
 
@@ -58,6 +58,21 @@ def test_a_session_with_expired_spans_is_left_alone_by_recompute_and_is_partial_
     assert database.column("SELECT partial FROM sessions") == ["expired"]
 
 
+@pytest.mark.parametrize("later", [span(2), chat(2)])
+def test_a_session_whose_id_expired_first_is_left_alone_by_recompute_and_deleted_whole(database, later):
+    replica = Replica(database)
+    replica.send(chat(1, session="s"), later)
+    replica.flush()
+    before = replica.rows()
+    database.execute("ALTER TABLE trace_parts DELETE WHERE position(data, 'session_id')")
+
+    recompute(Replica(database), "s")
+    assert replica.rows() == before
+    delete(replica, "s")
+    assert replica.rows() == {}
+    assert database.column("SELECT count() FROM trace_parts") == [0]
+
+
 def test_a_deleted_session_is_in_no_table_is_retracted_and_survives_no_replay(database):
     child, root = chat(2, parent=1, user="my secret"), agent(1, session="s")
     replica = Replica(database)
@@ -71,7 +86,8 @@ def test_a_deleted_session_is_in_no_table_is_retracted_and_survives_no_replay(da
 
     assert remains()
     delete(replica, "s")
-    for replay in ((), [child], [child, root], [chat(3, trace=3, session="s", user="my secret")]):
+    said = logs_request(log("gen_ai.user.message", {"content": "my secret"}, span=2))
+    for replay in ((), [child], [said], [span(9)], [child, root], [chat(3, trace=3, session="s", user="my secret")]):
         restarted = Replica(database, messages=replica.messages)
         restarted.send(*replay)
         assert not remains()

@@ -134,3 +134,62 @@ def test_a_session_that_cannot_be_resolved_gets_an_error_row_and_stops_no_other(
     replica = Replica(database)
     replica.send(chat(1, session="bad"), chat(1, trace=2, session="good"))
     assert {id: row.status for id, row in replica.sessions().items()} == {"bad": "error", "good": "ok"}
+
+
+def test_the_sweep_does_not_keep_a_waiting_session_open(database):
+    replica = Replica(database)
+    replica.send(chat(2, parent=1, session="rootless"))
+    for _ in range(5):
+        replica.tick(60)
+        replica.sweep(close_all=False)
+    assert closed_by(database) == {"rootless": "idle"}
+
+
+def test_a_session_whose_many_traces_come_at_once_is_computed_once(database, monkeypatch):
+    monkeypatch.setattr("otelmetrics.sessions.window.NEW_TRACES_A_REFRESH", 4)
+    replica, sizes = Replica(database), []
+    replica.store(*(tool(1, trace=n, session="ab"[n % 2]) for n in range(1, 21)))
+    while revision := replica.buffer.refresh(0):
+        replica.write(revision)
+        sizes.append({record.session_id: record.values["span_count"] for record in revision.sessions})
+    assert sizes == [{"a": 10}, {"b": 10}]
+
+
+def traces_read(replica):
+    """From now on, the traces that it loads from the store."""
+    read, parts = set(), replica.archive.parts
+    replica.archive.parts = lambda trace_ids: read.update(trace_ids) or parts(trace_ids)
+    return read
+
+
+def test_a_plain_trace_is_read_back_only_once_it_is_in_a_session(database):
+    replica = Replica(database)
+    read = traces_read(replica)
+    replica.send(span(1))
+    replica.send(span(2))
+    assert read == set()
+    replica.send(chat(3, session="s"))
+    assert replica.values() == {"s": 3}
+
+
+def test_equal_calls_that_overlap_one_after_another_do_not_load_the_whole_store(database):
+    def twice(number):
+        own = chat(1, trace=number, start=number * 0.4, session=f"s{number}")
+        return own, request(chat(1, trace=100 + number, start=number * 0.4), scope="sdk")
+
+    replica = Replica(database)
+    replica.store(*(each for number in range(1, 20) for each in twice(number)))
+    replica.flush()
+    read = traces_read(replica)
+    replica.send(*twice(20))
+    assert {int(trace_id, 16) for trace_id in read} == {18, 19, 119}
+
+
+@pytest.mark.parametrize(("calls", "expected"), [(3, {"s": 4}), (4, {"s": 4, f"{2:032x}": 1})])
+def test_a_lone_span_that_matches_too_many_calls_stays_alone(database, monkeypatch, calls, expected):
+    monkeypatch.setattr("otelmetrics.sessions.assemble.MOST_MATCHES", 3)
+    replica = Replica(database)
+    replica.send(request(chat(1, trace=2), scope="sdk"))
+    for number in range(1, calls + 1):
+        replica.send(chat(number, start=1, session="s"))
+    assert replica.values() == expected
