@@ -6,6 +6,7 @@ import sqlite3
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -15,12 +16,16 @@ log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
+SCRUB_SECONDS = 60
+_SCRUB_BYTES = 8 << 20  # scrubbing copies the backlog, and a longer one overwrites the old pages by itself
+
 _SETUP = """
 PRAGMA page_size = 16384;
 PRAGMA locking_mode = EXCLUSIVE;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
 PRAGMA secure_delete = OFF;
+PRAGMA temp_store = MEMORY;
 PRAGMA journal_size_limit = 33554432;
 CREATE TABLE IF NOT EXISTS entries (id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, data BLOB NOT NULL);
 """
@@ -72,6 +77,7 @@ class DurableQueue:
         self._taken = (0, 0)  # the last id, and the bytes up to it
         # Only the thread changes these, so a cancelled caller cannot leave them out of step with the file.
         self._last = self._released = 0
+        self._scrubbed = -1  # what was released by then; the last run may have left something
         self._oldest = 0.0
         self.size = 0
         self.open = False
@@ -88,13 +94,16 @@ class DurableQueue:
         except (sqlite3.Error, OSError) as error:
             busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
             raise UserError(f"cannot open {self._path}: {'another process is using it' if busy else error}") from error
+        self._scrubbing = asyncio.create_task(self._keep_scrubbing())
 
     async def stop(self) -> None:
         if not self.open:
             return
         self.open = False
+        self._scrubbing.cancel()
         if self._group.task:
             await self._group.task
+        await self._run(self._scrub)
         await self._run(self._db.close)
         self._thread.shutdown()
 
@@ -144,6 +153,18 @@ class DurableQueue:
             raise Overloaded(f"the {self._path.stem} cannot be written: {error}") from error
         self._failing = False
         self._changed.set()
+
+    async def _keep_scrubbing(self) -> None:
+        while True:
+            await asyncio.sleep(SCRUB_SECONDS)
+            await self._run(self._scrub)
+
+    def _scrub(self) -> None:
+        """Released entries stay readable in free pages and the journal, and a deleted session's text must not."""
+        if self._scrubbed < self._released and self.size <= _SCRUB_BYTES:
+            with suppress(sqlite3.DatabaseError):  # a full disk; it is tried again
+                self._db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
+                self._scrubbed = self._released
 
     def _open(self) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)

@@ -7,6 +7,7 @@ import pytest
 
 from otelmetrics.model.errors import Overloaded, UserError
 from otelmetrics.queue import DurableQueue, GroupCommit
+from tests.server import eventually
 
 
 async def started(path, max_bytes):
@@ -127,4 +128,23 @@ async def test_a_full_disk_pushes_back_and_a_kill_loses_nothing(tmp_path):
     queue = await started(tmp_path / "queue.db", 10**9)
     assert count > 1
     assert await queue.take(10**9) == [b"%05d" % n * 5000 for n in range(1, count)] + [b"after"]
+    await queue.stop()
+
+
+@pytest.mark.parametrize("stops", [False, True])
+async def test_released_entries_do_not_stay_on_disk(tmp_path, monkeypatch, stops):
+    monkeypatch.setattr("otelmetrics.queue.SCRUB_SECONDS", 3600 if stops else 0.01)
+    queue = await started(tmp_path / "queue.db", 10**6)
+    await queue.append(b"secret" * 10_000)
+    await queue.append(b"waiting")
+    await queue.take(1)
+    await queue.release()
+    if stops:
+        await queue.stop()
+    await asyncio.to_thread(
+        eventually, lambda: all(b"secret" not in file.read_bytes() for file in tmp_path.iterdir()), 10
+    )
+    await queue.stop()
+    queue = await started(tmp_path / "queue.db", 10**6)
+    assert await queue.take(100) == [b"waiting"]
     await queue.stop()
