@@ -91,9 +91,13 @@ def write_revisions(
     from otelmetrics.sinks.delivery import SetAside
     from otelmetrics.sinks.kafka import KafkaSink
 
-    # A command has no outbox, and so waits for the broker.
-    kafka = KafkaSink(settings.kafka, outbox=None, set_aside=SetAside(None)) if settings.kafka.brokers else None
-    publisher = Publisher(database, kafka)
+    patience = 5  # seconds; a command has no outbox to wait in, and running it again finishes its work
+    kafka = (
+        KafkaSink(settings.kafka, outbox=None, set_aside=SetAside(None), patience=patience)
+        if settings.kafka.brokers
+        else None
+    )
+    publisher = Publisher(database, kafka, patience)
     written: dict[str, bool] = {}
     with asyncio.Runner() as runner:
         try:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from math import inf
 from typing import Protocol, TypeVar
 
 from otelmetrics.model.archive import Revision
@@ -15,9 +16,9 @@ from otelmetrics.store.scheduled import write_scheduled
 T = TypeVar("T")
 
 
-async def persistently(work: Callable[[], T]) -> T:
+async def persistently(work: Callable[[], T], patience: float = inf) -> T:
     """Runs work on the store off the event loop, again and again until it succeeds."""
-    return await deliver("clickhouse", lambda: asyncio.to_thread(work))
+    return await deliver("clickhouse", lambda: asyncio.to_thread(work), patience)
 
 
 class Observer(Protocol):
@@ -29,7 +30,8 @@ class Observer(Protocol):
 
 
 class Publisher:
-    def __init__(self, database: Database, kafka: KafkaSink | None) -> None:
+    def __init__(self, database: Database, kafka: KafkaSink | None, patience: float = inf) -> None:
+        self._patience = patience
         self._database = database
         self.kafka = kafka
         self.observer: Observer | None = None
@@ -42,7 +44,7 @@ class Publisher:
             await self.kafka.write(await asyncio.to_thread(revision.retractions))
             await self.kafka.write_groups(revision.groups(final=True))
         # 2. The store.
-        await persistently(lambda: StoreArchive(self._database).write(revision))
+        await persistently(lambda: StoreArchive(self._database).write(revision), self._patience)
         # 3. Provisional rows. The store now knows of them, so it will have them replaced or retracted.
         if self.kafka:
             await self.kafka.write_groups(revision.groups(final=False))
@@ -53,4 +55,4 @@ class Publisher:
             await self.observer.see_rows(rows)
         if self.kafka:
             await self.kafka.write(rows)
-        await persistently(lambda: write_scheduled(self._database, rows))
+        await persistently(lambda: write_scheduled(self._database, rows), self._patience)

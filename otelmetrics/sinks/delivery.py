@@ -7,10 +7,12 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from math import inf
 from pathlib import Path
 from typing import TypeVar
 
 from otelmetrics.health import SET_ASIDE, SINK_FAILURES, SINK_LAG
+from otelmetrics.model.errors import UserError
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -22,8 +24,8 @@ _waiting_since: dict[str, list[float]] = defaultdict(list)
 _down: set[str] = set()
 
 
-async def deliver(sink: str, attempt: Callable[[], Awaitable[T]]) -> T:
-    """Repeats `attempt` until it returns. Only cancellation ends it sooner."""
+async def deliver(sink: str, attempt: Callable[[], Awaitable[T]], patience: float = inf) -> T:
+    """Repeats `attempt` until it returns, or has failed for `patience` seconds."""
     waiting, started = _waiting_since[sink], time.monotonic()
     waiting.append(started)
     SINK_LAG.labels(sink).set_function(lambda: time.monotonic() - min(waiting) if waiting else 0)
@@ -36,7 +38,9 @@ async def deliver(sink: str, attempt: Callable[[], Awaitable[T]]) -> T:
                 break
             except Exception as error:
                 failures.inc()
-                if sink not in _down:
+                if time.monotonic() - started >= patience:
+                    raise UserError(f"cannot write to {sink}: {_describe(error)}") from None
+                if sink not in _down and patience == inf:
                     _down.add(sink)
                     log.warning("Sink %s is failing, and will be retried: %s", sink, _describe(error))
             await asyncio.sleep(delay * random.uniform(0.5, 1))

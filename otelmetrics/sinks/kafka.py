@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import groupby
+from math import inf
 from pathlib import Path
 
 from msgspec import msgpack
@@ -29,8 +30,14 @@ class KafkaSink:
     """With an outbox, a write is done once it is on this disk; without one, once the broker has it."""
 
     def __init__(
-        self, settings: KafkaSettings, *, outbox: Path | None, set_aside: Callable[[str, str, str, bytes], None]
+        self,
+        settings: KafkaSettings,
+        *,
+        outbox: Path | None,
+        set_aside: Callable[[str, str, str, bytes], None],
+        patience: float = inf,
     ) -> None:
+        self._patience = patience
         self._topic = settings.rows_topic
         self._encode, self._encode_group = ENCODERS[settings.encoding]
         self._producer = Producer(settings)
@@ -82,7 +89,7 @@ class KafkaSink:
 
     async def _produce(self, entries: Iterable[_Entry]) -> None:
         for topic, runs in (await asyncio.to_thread(self._by_topic, entries)).items():
-            for key, value in await deliver("kafka", partial(self._producer.send, topic, runs)):
+            for key, value in await deliver("kafka", partial(self._producer.send, topic, runs), self._patience):
                 name = f"message of {topic} with key {key.decode(errors='replace')}"
                 self._set_aside("kafka", name, "larger than kafka.max_message_bytes or the broker's limit", value)
 

@@ -53,6 +53,16 @@ def test_import_then_recompute_with_a_new_price(traces, tmp_path):
     ]
 
 
+@pytest.mark.slow
+def test_a_command_gives_up_on_a_broker_that_is_not_there_and_can_be_run_again(traces, tmp_path):
+    store = "--data-dir", tmp_path / "data"
+    done = run("import", traces, *store, "--kafka", free_address())
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 2
+    assert "cannot write to kafka" in line
+    assert "Imported 1 " in run("import", traces, *store).stderr
+
+
 def test_metrics_lists_each_with_its_unit_and_direction():
     listed = {(metric["level"], metric["name"]): metric for metric in json_lines("metrics")}
     assert (listed["session", "cost_usd"]["unit"], listed["session", "cost_usd"]["better"]) == ("usd", "lower")
