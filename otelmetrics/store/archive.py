@@ -82,7 +82,9 @@ class StoreArchive:
         write_scheduled(self._database, [retracted(row, revision.number) for row in revision.orphans])
         self.mark_deleted(revision.erased_traces)
         self._erase("trace_id", revision.erased_traces)
-        self._database.insert("session_rows", revision.sessions)
+        # A deleted session stays listed until the end, so that a deletion which was cut short can be asked for again.
+        kept = [record for record in revision.sessions if record.session_id not in revision.erased_sessions]
+        self._database.insert("session_rows", kept)
         self._erase("session_id", revision.erased_sessions)
 
     def _erase(self, column: str, ids: set[str]) -> None:

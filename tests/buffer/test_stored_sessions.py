@@ -105,3 +105,17 @@ def test_a_session_can_be_deleted_after_its_spans_have_expired(database):
     delete(replica, "s")
     assert replica.rows() == replica.published() == {}
     assert database.column("SELECT count() FROM session_rows") == [0]
+
+
+def test_a_deletion_that_is_cut_short_can_be_asked_for_again(database, monkeypatch):
+    replica = Replica(database)
+    replica.send(chat(1, session="s", user="my secret"))
+    execute = database.execute
+    with monkeypatch.context() as patch:
+        patch.setattr(database, "execute", lambda sql, ids: 1 / 0 if "WHERE session_id" in sql else execute(sql, ids))
+        with pytest.raises(ZeroDivisionError):
+            delete(replica, "s")
+    assert database.column("SELECT session_id FROM sessions") == ["s"]
+
+    delete(Replica(database), "s")
+    assert database.column("SELECT count() FROM session_rows") == [0]
