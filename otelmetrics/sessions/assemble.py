@@ -79,7 +79,7 @@ class _Search:
         # Before its outermost span came, a trace may have been filed under any id that it holds.
         self._ask({each for trace in traces for each in (trace.id, *trace.claims)})
         self._ask({state.joined for state in self._unrelated.values() if state.joined})
-        following = set()
+        following: set[str] = set()
         for state in list(self._unrelated.values()):
             listed = {mark.trace_id: mark for mark in state.traces}
             named = state.session_id in self._homes or state.session_id in self._held_open
