@@ -14,6 +14,7 @@ test: .venv/.developing
 
 # Apache Kafka, a Collector, Helm and a browser. A test is skipped where its program is missing: see docs/development.md.
 test-slow: .venv/.developing
+	$(INSTALL) --group frameworks
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile -m slow -rs
 
 lint: .venv/.developing
@@ -36,7 +37,7 @@ docs: .venv/.developing
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --system-certs --universal --python-version 3.11 --no-header --no-annotate \
-		--group dev --output-file constraints.txt pyproject.toml
+		--group dev --group frameworks --output-file constraints.txt pyproject.toml
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -45,7 +45,8 @@ SESSIONS = """
         toInt64(1750000000e9 + number * (172800e9 / %(total)s)) AS ended
     SELECT concat('session-', toString(number)), 'shop', if(late, '2.0', '1.0'), ended - 1000000000, ended,
         hex(cityHash64(intDiv(number, 2))), encoded, measured, taken, arrayPushFront(taken, 'triage'), waits,
-        arrayMap(name -> (name, encoded, measured, taken, arrayPushFront(taken, name), waits, 0), ['triage', 'billing']),
+        arrayMap(name -> (name, encoded, measured, taken, arrayPushFront(taken, name), waits, 0),
+            ['triage', 'billing']),
         true, true, 1
     FROM numbers(%(first)s, %(count)s) SETTINGS max_block_size = 8192"""
 OUTCOMES = """

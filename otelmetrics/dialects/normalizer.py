@@ -81,9 +81,8 @@ class Normalizer:
         session_id = attributes.text("session") or resource.text("session")
         if len(session_id) > _MAX_SESSION_ID:  # still distinct from every other
             session_id = session_id[:_MAX_SESSION_ID] + digest(session_id)
-        if self._scoped and session_id and (scope := attributes.name("session_scope") or resource.name("session_scope")):
-            return f"{quote(scope, safe='')}/{session_id}"
-        return session_id
+        scope = self._scoped and (attributes.name("session_scope") or resource.name("session_scope"))
+        return f"{quote(scope, safe='')}/{session_id}" if scope and session_id else session_id
 
 
 def _read_record(record: LogRecord, attributes: Attributes) -> Event:
