@@ -11,7 +11,7 @@ CREATE TABLE IF NOT EXISTS trace_parts $on_cluster (
     INDEX by_arrival stored TYPE minmax GRANULARITY 256
 ) ENGINE = $engine PARTITION BY toDate(stored) ORDER BY (trace_id, part)
 SETTINGS index_granularity = 64, merge_selector_base = 12, ttl_only_drop_parts = 1,
-    fsync_after_insert = 1, fsync_part_directory = 1
+    fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1
 COMMENT 'otelmetrics';
 
 -- Finds the other description of a model call, in whichever trace it is.
