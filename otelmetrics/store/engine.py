@@ -1,5 +1,6 @@
 """Connections to ClickHouse. The same SQL and driver serve the embedded engine and a server."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,6 +27,10 @@ SESSION_SETTINGS = {
     "mutations_sync": 1,
     "output_format_json_quote_64bit_integers": 0,
 }
+
+# ClickHouse's allocator is tuned for a large server. One arena that keeps freed pages for a while lets each batch
+# reuse the last one's memory, instead of faulting in new pages.
+ALLOCATOR_OPTIONS = "narenas:1,percpu_arena:disabled,dirty_decay_ms:20000,oversize_threshold:0"
 
 
 class Engine(Protocol):
@@ -94,6 +99,8 @@ class DriverEngine:
 
 
 def embedded_engine(path: Path, database: str) -> DriverEngine:
+    os.environ.setdefault("JE_MALLOC_CONF", ALLOCATOR_OPTIONS)  # read once, when the engine's library loads
+
     def connect(**options: Any) -> "Client":
         import clickhouse_connect
 
