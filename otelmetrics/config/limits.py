@@ -11,7 +11,7 @@ class LimitSettings(Section):
     inbox_bytes: ByteSize = Field(ByteSize(1024 * MIB), gt=0)
     """How much may wait on disk for ClickHouse before senders are told to retry."""
     buffer_bytes: ByteSize = Field(ByteSize(256 * MIB), gt=0)
-    """Memory for open sessions. Past it, the quietest are closed early, and reopen from the store."""
+    """Memory for open sessions. Near it, the quietest are closed early, and reopen from the store."""
     open_sessions: int = Field(100_000, gt=0)
     """The most sessions held open. Past it, the same happens."""
     session_spans: int = Field(100_000, gt=0)

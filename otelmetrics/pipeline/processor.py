@@ -13,7 +13,6 @@ from otelmetrics.store.database import Database
 from otelmetrics.store.sweep import save_watermark, unsettled_traces
 
 TICK_SECONDS = 1.0
-BYTES_A_TICK = 16 << 20
 
 
 class Processor:
@@ -31,7 +30,7 @@ class Processor:
             async with self._turn:
                 taken = await self._store_spans()
                 await self._write_rows()
-            if taken < BYTES_A_TICK / 2:
+            if taken < self._buffer.batch_bytes / 2:
                 await asyncio.sleep(TICK_SECONDS)  # a whole rest, so the more there is to do the larger the batches
 
     async def flush(self) -> None:
@@ -65,7 +64,7 @@ class Processor:
             )
 
     async def _store_spans(self) -> int:
-        parts = await deliver("inbox", lambda: self._inbox.take(BYTES_A_TICK))
+        parts = await deliver("inbox", lambda: self._inbox.take(self._buffer.batch_bytes))
         if parts:
             await persistently(lambda: self._buffer.add(parts, time.monotonic(), self._inbox.decode))
         await deliver("inbox", self._inbox.release)

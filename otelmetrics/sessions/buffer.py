@@ -1,5 +1,6 @@
 """The session buffer. The store is its state, so all that it holds can be dropped and rebuilt."""
 
+import math
 import time
 from collections.abc import Callable, Collection, Iterable
 
@@ -17,6 +18,11 @@ from otelmetrics.sessions.links import links_of
 from otelmetrics.sessions.revise import Reviser
 from otelmetrics.sessions.tabulate import Score, Tabulated, Tabulator
 from otelmetrics.sessions.window import Windows, Work
+
+# A batch arrives before anything is evicted for it, so room is kept free. In memory it is about five times as large.
+BATCH_SHARE = 1 / 16
+FREE_SHARE = 6 * BATCH_SHARE
+LARGEST_BATCH = 16 << 20
 
 
 class SessionBuffer:
@@ -36,7 +42,8 @@ class SessionBuffer:
     ) -> None:
         self._archive = archive
         self._tabulate = Tabulator(score, limits.session_spans)
-        self._max_bytes = limits.buffer_bytes
+        self._kept_bytes = round(limits.buffer_bytes * (1 - FREE_SHARE))
+        self.batch_bytes = min(LARGEST_BATCH, math.ceil(limits.buffer_bytes * BATCH_SHARE))
         self._wall_clock = wall_clock
         self._cache = TraceCache(archive)
         self._windows = Windows(idle, limits)
@@ -70,7 +77,7 @@ class SessionBuffer:
 
     def refresh(self, now: float, *, close_all: bool = False) -> Revision | None:
         """A bounded step of the work that is due. None when there is no more."""
-        work = self._windows.due(now, self.size - self._max_bytes, self._cache.size_of, close_all)
+        work = self._windows.due(now, self.size - self._kept_bytes, self._cache.size_of, close_all)
         if not work.trace_ids and not work.resting:
             return None
         unchanged = self._unchanged(work)

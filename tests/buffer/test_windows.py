@@ -1,7 +1,8 @@
 import pytest
 
+from otelmetrics.model.span import encode_part
 from tests.buffer.replica import IDLE, NOON, Replica
-from tests.spans import agent, chat, request, span, tool
+from tests.spans import agent, chat, parts_of, request, span, tool
 
 
 def closed_by(database):
@@ -193,3 +194,15 @@ def test_a_lone_span_that_matches_too_many_calls_stays_alone(database, monkeypat
     for number in range(1, calls + 1):
         replica.send(chat(number, start=1, session="s"))
     assert replica.values() == expected
+
+
+def test_a_full_buffer_has_room_for_the_next_batch(database):
+    bound = 1_000_000
+    replica = Replica(database, buffer_bytes=bound)
+    for batch in range(8):
+        spans = [chat(1, trace=10 * batch + n + 1, session=f"s{batch}-{n}", user="word " * 800) for n in range(10)]
+        assert sum(len(encode_part(part)) for part in parts_of(*spans)) <= replica.buffer.batch_bytes
+        replica.store(*spans)
+        assert replica.buffer.size <= bound
+        replica.tick()
+    assert "evicted" in closed_by(database).values()
