@@ -48,6 +48,8 @@ async def test_parts_are_given_in_order_until_released(start):
     assert await inbox.take(1) == encoded[:1]
     await inbox.release()
     await inbox.release()
+    # The depth is in messages on Kafka and in bytes on disk. Once it has moved, Kafka's mark has seen the ends too.
+    await eventually(lambda: gauge("inbox_depth") in (2, sum(map(len, encoded[1:]))))
     assert await inbox.take(10**6) == encoded[1:]
     assert not released()
 
