@@ -2,7 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --system-certs --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo install test test-slow lint bench collector docs constraints
+# The tests start Python hundreds of times, and each start would compile the same files again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo install test test-slow test-long lint bench collector docs constraints
 
 demo: .venv/.installed
 	@$(BIN)/otelmetrics demo
@@ -15,7 +18,10 @@ test: .venv/.developing
 # Apache Kafka, a Collector, Helm and a browser. A test is skipped where its program is missing: see docs/development.md.
 test-slow: .venv/.developing
 	$(INSTALL) --group frameworks
-	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile -m slow -rs
+	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile -m "slow and not long" -rs
+
+test-long: .venv/.developing
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile -m long -rs
 
 lint: .venv/.developing
 	$(BIN)/ruff check
@@ -30,7 +36,7 @@ bench: .venv/.developing
 collector: .venv/.developing
 	scripts/fetch-kafka
 	scripts/build-collector
-	$(BIN)/pytest --quiet -m slow tests/scale/test_collector.py
+	$(BIN)/pytest --quiet -m slow -k collector
 
 docs: .venv/.developing
 	$(BIN)/python scripts/generate_references.py

@@ -69,6 +69,7 @@ def test_slack_text_can_neither_mention_nor_link():
     assert text.replace("\N{ZERO WIDTH SPACE}", "") == "&lt;!channel&gt; @here https://a.example [x](y) &amp; 0.8"
 
 
+@pytest.mark.slow
 def test_a_server_posts_lists_and_counts_an_alert(tmp_path, hook):
     env = {"OTELMETRICS_ALERTS__WEBHOOK_URL": hook.url, "OTELMETRICS_ALERTS__WEBHOOK_FORMAT": "slack"}
     with server.Server(tmp_path, env=env) as running:

@@ -71,6 +71,10 @@ def test_the_undisturbed_run_is_right(undisturbed):
     assert values("input_tokens") == {"a-0": 607, "b-0": 207, ambiguous: 7, pair: 9}
 
 
+def seeds(quick):
+    return [pytest.param(seed, marks=[] if seed < quick else pytest.mark.long) for seed in range(2 * quick)]
+
+
 def batches(dice, count):
     arriving = REQUESTS + dice.sample(REQUESTS, len(REQUESTS) // 4)
     dice.shuffle(arriving)
@@ -78,7 +82,7 @@ def batches(dice, count):
     return [arriving[start:end] for start, end in pairwise(cuts)]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", seeds(quick=2))
 def test_any_order_batching_repetition_and_lateness_gives_the_same_rows(database, undisturbed, seed):
     dice = random.Random(seed)
     replica = Replica(database, open_sessions=dice.choice([5, 1000]))
@@ -96,7 +100,7 @@ def test_any_order_batching_repetition_and_lateness_gives_the_same_rows(database
 
 
 @pytest.mark.parametrize("crashes", [0, 0.2])
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", seeds(quick=1))
 def test_replicas_that_race_with_wrong_clocks_converge(database, undisturbed, seed, crashes):
     random.seed(seed)  # for the revisions
     dice, messages = random.Random(seed), []

@@ -34,6 +34,7 @@ def closed_sessions(server):
     return {row["session_id"] for row in server.rows(level="session", metric="span_count") if row["final"]}
 
 
+@pytest.mark.slow
 def test_the_plain_sidecar_drains_when_its_pod_stops(tmp_path, peers, traffic):
     session_ids, request = traffic
     manifests = plain_sidecar()

@@ -42,7 +42,7 @@ def test_identical_versions_seldom_regress():
     assert false_regressions(100, (30, 30), paired=True) <= 0.05
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("metrics", [(), ("duration_ms",)])
 @pytest.mark.parametrize(
     ("sizes", "paired"),

@@ -183,7 +183,7 @@ def test_an_http_targets_spans_join_directly_or_through_the_server(server, tmp_p
         assert not server.values("the app's own")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_validate_tries_the_target_and_the_judge(llm, tmp_path):
     def validate(program, *flags):
         target = {"type": "command", "command": program}

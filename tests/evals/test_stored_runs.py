@@ -1,3 +1,5 @@
+import pytest
+
 from otelmetrics.config.settings import Settings
 from otelmetrics.evals.collect import collect_run
 from otelmetrics.evals.run import Run
@@ -13,6 +15,7 @@ def test_a_run_sees_drift_in_the_mix_of_paths_alone(database):
     assert collect_run(database, Settings(), Selection(), Run(source="store")).values["drift"] == 1
 
 
+@pytest.mark.slow
 def test_imported_outcomes_reach_a_gate_over_the_store(command, tmp_path):
     traces = trace_file(tmp_path / "traces.pb", session(1), session(2))
     (outcomes := tmp_path / "outcomes.csv").write_text("session_id,success\nv1-1,maybe\n")

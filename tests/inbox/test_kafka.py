@@ -98,7 +98,7 @@ async def test_a_frozen_or_killed_broker_hangs_nothing_and_loses_nothing(start, 
     assert traces(await drain(worker)) == list(range(51))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 async def test_a_stalled_worker_holds_a_bounded_share_and_keeps_its_place(start, broker):
     broker.start()
     worker = await start(own_topics(broker.address))

@@ -19,7 +19,7 @@ def test_metrics_lists_built_in_and_own_rubrics(tmp_path):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_analyze_with_mock_llm_and_then_without_it(tmp_path):
     (traces := tmp_path / "traces.pb").write_bytes(request(chat(1, user="Hi", answer="Hello")).SerializeToString())
     address = free_address()

@@ -22,6 +22,7 @@ def server(tmp_path_factory):
         yield server
 
 
+@pytest.mark.slow
 def test_a_server_and_its_store_give_the_same(server, monkeypatch):
     monkeypatch.setattr(reader_module, "PAGE_SIZE", 2)
     results = []

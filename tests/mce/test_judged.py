@@ -8,6 +8,8 @@ from tests.mce.traffic import SERVER_KEY, SOLO, TEAM
 from tests.server import Server, eventually
 from tests.spans import chat, request
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_judge_is_sent_the_conversation_and_scores_each_level(compute, judge_model):
     names = ["Consistency", "ComponentConflictRate", "ToolUtilizationAccuracy"]
@@ -95,7 +97,7 @@ def test_too_many_sessions_are_refused_before_any_call(server, post, judge_model
     assert "50 sessions judged, and this one selects 51" in reply.text
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_requests_that_wait_for_a_judge_hold_up_neither_ingestion_nor_shutdown(tmp_path, judge_model, monkeypatch):
     monkeypatch.setattr(judge_model, "delay", 600)
     body = {"metrics": ["Groundedness"], "data_fetching_infos": {"session_ids": ["s1"]}}

@@ -157,6 +157,7 @@ def test_the_commands_read_files_and_outcomes(embedded_engine, tmp_path):
     assert '"metric":"success_rate","value":0.5' in invoke("analyze", "--format", "jsonl").stdout
 
 
+@pytest.mark.slow
 def test_a_server_takes_outcomes_by_route_and_by_event(tmp_path):
     verdict = "gen_ai.evaluation.result", {"gen_ai.evaluation.name": "success", "gen_ai.evaluation.score.label": "fail"}
     with Server(tmp_path) as server:

@@ -42,6 +42,7 @@ def test_analyze_says_what_to_look_at_when_it_understands_no_span():
     assert "None of the 2 spans" in done.stderr
 
 
+@pytest.mark.slow
 def test_import_then_recompute_with_a_new_price(traces, tmp_path):
     store = "--data-dir", tmp_path / "data"
     assert "Imported 1 " in run("import", traces, *store).stderr

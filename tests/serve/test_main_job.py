@@ -142,6 +142,7 @@ def test_its_own_health_is_in_prometheus_series(server):
     assert server.series("otelmetrics_inbox_depth") == server.series("otelmetrics_open_sessions") == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("taken", ["--data-dir", "--grpc", "--api"])
 def test_a_port_or_folder_in_use_says_so_in_one_line(server, tmp_path, taken):
     flags = {"--data-dir": tmp_path, "--grpc": free_address(), "--http": free_address(), "--api": free_address()}

@@ -45,6 +45,7 @@ def test_kill_loses_nothing_from_the_inbox_or_from_an_open_window(tmp_path):
         eventually(lambda: final_tokens(server) == expected(40))
 
 
+@pytest.mark.slow
 def test_replicas_that_share_a_store_converge_and_sigterm_drains(tmp_path, clickhouse_url):
     flags = "--clickhouse", clickhouse_url
     with Server(tmp_path / "a", *flags) as owner, Server(tmp_path / "b", *flags, "--schedule", "off") as sidecar:
@@ -56,6 +57,7 @@ def test_replicas_that_share_a_store_converge_and_sigterm_drains(tmp_path, click
         assert len(owner.rows(level="session", metric="span_count")) == 1
 
 
+@pytest.mark.slow
 def test_an_outage_pushes_back_stays_ready_never_hangs_a_shutdown_and_loses_nothing(tmp_path, front):
     env = {"OTELMETRICS_LIMITS__INBOX_BYTES": "30000", "OTELMETRICS_DRAIN_SECONDS": "1"}
     server = Server(tmp_path, "--clickhouse", front.new_database_url(), env=env)
@@ -77,6 +79,7 @@ def test_an_outage_pushes_back_stays_ready_never_hangs_a_shutdown_and_loses_noth
     assert spans.split() == ["count()", str(3 * accepted)]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 def test_when_no_file_can_grow_it_pushes_back_and_then_recovers(tmp_path):
     with Server(tmp_path) as server:
@@ -91,7 +94,7 @@ def test_when_no_file_can_grow_it_pushes_back_and_then_recovers(tmp_path):
         assert final_tokens(server) == expected(20)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_minute_without_clickhouse_under_load_leaves_memory_flat(tmp_path, front):
     with Server(tmp_path, "--clickhouse", front.new_database_url()) as server:
         server.flush()
@@ -111,6 +114,7 @@ def test_a_minute_without_clickhouse_under_load_leaves_memory_flat(tmp_path, fro
         assert final_tokens(server) == expected(sent)
 
 
+@pytest.mark.slow
 def test_tokens_and_tls_on_every_port_and_towards_clickhouse(tmp_path):
     certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
     names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]

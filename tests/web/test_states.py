@@ -1,5 +1,7 @@
 """What the page says on the way from no data to expired data."""
 
+import pytest
+
 from otelmetrics.config.settings import Settings
 from otelmetrics.store.opening import open_store
 from tests.server import Server, eventually
@@ -9,6 +11,7 @@ from tests.web.sample import TABS
 ENV = {"OTELMETRICS_SECURITY__INGEST_TOKEN": "for-senders", "OTELMETRICS_LIMITS__SESSION_SPANS": "2"}
 
 
+@pytest.mark.slow
 def test_each_state_is_explained(tmp_path):
     with Server(tmp_path, "--session-idle", 600, env=ENV) as server:
 
