@@ -79,6 +79,7 @@ def test_a_trajectory_becomes_a_session_once(server):
     assert len(ElementTree.fromstring(junit.content).findall(".//failure")) == 1
 
 
+@pytest.mark.slow
 def test_runs_are_stored_listed_and_compared(server):
     ids = {side: [f"{side}{n}" for n in range(9)] for side in ("old", "new")}
     for side, tokens in (("old", 1000), ("new", 3000)):

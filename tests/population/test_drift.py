@@ -10,6 +10,7 @@ from tests.population.simulation import USUAL_RATE, share_that_fires
 from tests.population.stored import at, measured, run
 
 
+@pytest.mark.slow
 def test_drift_fires_on_at_most_one_in_a_hundred_unchanged_windows(database):
     assert share_that_fires(database, 100, USUAL_RATE, together=True) <= 0.01
 

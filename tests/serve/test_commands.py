@@ -28,6 +28,7 @@ def test_the_demo_finds_its_three_troubled_sessions():
     assert all(finding in done.stdout for finding in ("Retry storm", "Loop", "Costly", "3 with findings"))
 
 
+@pytest.mark.slow
 def test_analyze_prints_span_text_as_text(traces):
     rows = list(csv.DictReader(io.StringIO(run("analyze", traces, "--format", "csv", "--level", "session").stdout)))
     assert {row["session_id"] for row in rows} == {f"'{HOSTILE}"}
