@@ -62,7 +62,7 @@ def survives(*requests):
         assert len(session.steps) == len(requests[0].resource_spans[0].scope_spans[0].spans)
 
 
-@settings(max_examples=80, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=150, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(attributes, st.sampled_from(EVENTS), values)
 def test_no_content_breaks_any_kind_of_span_or_log_record(fields, event, body):
     spans = [span(n, fields | kind, parent=n // 2, events=[(event, fields)]) for n, kind in enumerate([{}, *KINDS], 1)]
@@ -70,7 +70,7 @@ def test_no_content_breaks_any_kind_of_span_or_log_record(fields, event, body):
 
 
 @pytest.mark.parametrize("kind", ["chat", "execute_tool", "invoke_agent"])
-@settings(max_examples=50, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=100, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(values)
 def test_no_value_breaks_any_attribute(kind, value):
     spans = [
