@@ -2,9 +2,6 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --system-certs --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 
-# The tests start Python hundreds of times, and each start would compile the same files again.
-unexport PYTHONDONTWRITEBYTECODE
-
 .PHONY: demo install test test-slow test-long lint bench collector docs constraints
 
 demo: .venv/.installed
