@@ -17,7 +17,7 @@ import yaml
 from benchmarks.rig import check_totals, cpu_seconds, export, memory_mb, serving, verdict
 from benchmarks.traffic import Traffic, floor_seconds
 from tests.kafka import ROOT, Broker, mock_cluster
-from tests.server import free_address
+from tests.ports import free_address
 
 SPANS, MANY_SPANS, WARM_UP_SPANS = 100_000, 1_000_000, 2_000
 COLLECTOR = ROOT / ".tools/collector/otelcol"

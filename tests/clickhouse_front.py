@@ -18,7 +18,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 import httpx
 
-from tests.server import eventually, free_address
+from tests.ports import free_address
+from tests.server import eventually
 
 # Parameters of the protocol, as opposed to settings of the engine.
 TRANSPORT = {"query", "database", "query_id", "wait_end_of_query", "client_protocol_version", "session_id"}

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import socket
 import subprocess
 import time
 import uuid
@@ -15,6 +14,7 @@ import pytest
 
 from otelmetrics.config.kafka import KafkaSettings
 from otelmetrics.model.row import Row
+from tests.ports import free_port
 
 ROOT = Path(__file__).parent.parent
 QUIET = {"log_level": 0, "enable.metrics.push": False, "broker.address.family": "v4"}
@@ -74,12 +74,6 @@ class Broker:
         if self.process:
             self.process.kill()
             self.process.wait()
-
-
-def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
 
 
 def own_topics(address, **settings):

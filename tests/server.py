@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -11,13 +10,9 @@ from pathlib import Path
 import httpx
 import msgspec
 
+from tests.ports import free_address
+
 COMMAND = os.environ.get("OTELMETRICS_TEST_COMMAND") or str(Path(sys.executable).with_name("otelmetrics"))
-
-
-def free_address():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
 def run(*arguments, env=None, stdin=None, timeout=120):

@@ -16,7 +16,8 @@ from otelmetrics.demo.app import record
 from tests.deploy.containers import SECRET, Container, from_manifests, probes_pass
 from tests.deploy.render import DEPLOY, ROOT, WITH_KAFKA, app_chart, chart, compose, plain_sidecar, pods
 from tests.kafka import latest_rows
-from tests.server import Server, eventually, free_address
+from tests.ports import free_address
+from tests.server import Server, eventually
 
 INGEST = {"Authorization": f"Bearer {SECRET['ingest-token']}"}
 NO_TOKEN = {"Authorization": ""}

@@ -9,7 +9,8 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.evals.made import HOSTILE, session
-from tests.server import COMMAND, Server, eventually, free_address, run
+from tests.ports import free_address
+from tests.server import COMMAND, Server, eventually, run
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "gate"
 TRACED_APP = """

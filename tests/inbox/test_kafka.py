@@ -6,7 +6,8 @@ import pytest
 
 from otelmetrics.model.errors import Overloaded
 from tests.inbox.parts import drain, kafka_inbox, part, peek
-from tests.kafka import eventually, free_port, own_topics, produce, read_messages
+from tests.kafka import eventually, own_topics, produce, read_messages
+from tests.ports import free_address
 
 
 @pytest.fixture
@@ -47,7 +48,7 @@ async def test_a_worker_reads_gateways_and_collectors_and_sets_aside_the_rest(st
 
 
 async def test_with_no_broker_it_starts_pushes_back_and_stops(start):
-    inbox = await start(own_topics(f"127.0.0.1:{free_port()}"))
+    inbox = await start(own_topics(free_address()))
     with pytest.raises(Overloaded):
         await inbox.append([part(1)])
     assert await inbox.take(1) == []

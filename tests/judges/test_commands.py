@@ -5,7 +5,8 @@ import subprocess
 import httpx
 import pytest
 
-from tests.server import COMMAND, Server, eventually, free_address, json_lines
+from tests.ports import free_address
+from tests.server import COMMAND, Server, eventually, json_lines
 from tests.spans import chat, request
 
 

@@ -18,7 +18,7 @@ from otelmetrics.judges.grading import Grade
 from otelmetrics.model.errors import UserError
 from otelmetrics.store.judge_spend import Spend, spent_on
 from tests.llm import Llm
-from tests.server import free_address
+from tests.ports import free_address
 
 KEY = "sk-server-0123456789"
 

@@ -20,7 +20,7 @@ from otelmetrics.store.archive import StoreArchive
 from otelmetrics.store.judged import Backlog
 from otelmetrics.store.scheduled import select_scheduled, write_scheduled
 from tests.llm import Llm
-from tests.server import free_address
+from tests.ports import free_address
 from tests.spans import chat, parts_of, span, tool
 
 

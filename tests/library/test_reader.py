@@ -7,7 +7,8 @@ import pytest
 from otelmetrics import UserError, connect, open_store
 from otelmetrics.library import reader as reader_module
 from tests.alerts.rig import failures
-from tests.server import Server, free_address
+from tests.ports import free_address
+from tests.server import Server
 from tests.spans import chat, request
 
 IDS = ["..", "a/b?c#d e", "plain"]

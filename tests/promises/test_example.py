@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from tests.kafka import ROOT
-from tests.server import Server, free_address
+from tests.ports import free_address
+from tests.server import Server
 
 EXAMPLE = ROOT / "examples/openai-agents"
 DOLLARS_A_MILLION = {"input_tokens": 0.15, "output_tokens": 0.60}  # gpt-4o-mini's list prices

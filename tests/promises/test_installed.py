@@ -6,7 +6,8 @@ import re
 import pytest
 from google.protobuf.json_format import MessageToDict
 
-from tests.server import Server, free_address, json_lines, run
+from tests.ports import free_address
+from tests.server import Server, json_lines, run
 from tests.spans import chat, request, tool
 
 pytestmark = pytest.mark.slow

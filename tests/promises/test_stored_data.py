@@ -11,7 +11,8 @@ import pytest
 
 from otelmetrics.inbox.sqlite import SqliteInbox
 from tests.kafka import latest_rows
-from tests.server import Server, eventually, free_address, json_lines, run
+from tests.ports import free_address
+from tests.server import Server, eventually, json_lines, run
 from tests.spans import agent, chat, parts_of, request, tool
 
 SAMPLES = Path(__file__).parent / "data"

@@ -12,6 +12,7 @@ from otelmetrics.receive.grpc import start_grpc
 from otelmetrics.receive.guard import Guard
 from otelmetrics.receive.http import create_app
 from otelmetrics.receive.intake import Intake
+from tests.ports import free_address
 
 
 class Receiver:
@@ -34,8 +35,7 @@ class Receiver:
     async def start(self, stack, limit, security):
         token = security.token_for("ingest", "127.0.0.1:0")
         self.intake = Intake(self.accept, token=token, max_request_bytes=limit)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.grpc = f"127.0.0.1:{probe.getsockname()[1]}"
+        self.grpc = free_address()
         grpc_server = await start_grpc(self.intake, self.grpc, security)
         stack.push_async_callback(grpc_server.stop, None)
 

@@ -10,8 +10,9 @@ import yaml
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
 from tests.kafka import ROOT
+from tests.ports import free_address
 from tests.scale.traffic import analyzed, assert_stored, shuffled_requests
-from tests.server import Server, eventually, free_address
+from tests.server import Server, eventually
 
 ANSWER = "This answer came as a log record."
 COLLECTOR = ROOT / ".tools/collector/otelcol"

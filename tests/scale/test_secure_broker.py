@@ -7,7 +7,8 @@ from confluent_kafka.admin import AdminClient, ScramCredentialInfo, ScramMechani
 
 from otelmetrics.model.errors import Overloaded, UserError
 from tests.inbox.parts import drain, kafka_inbox, part
-from tests.kafka import QUIET, free_port, own_topics
+from tests.kafka import QUIET, own_topics
+from tests.ports import free_address
 
 pytestmark = pytest.mark.slow
 PASSWORD = "correct-horse"
@@ -37,7 +38,7 @@ async def test_each_way_to_log_in_works_and_a_wrong_one_is_refused(broker, tmp_p
     authority, _, keystore = self_signed(tmp_path, "broker")
     cert, key, _ = self_signed(tmp_path, "client")
     at = {"PLAINTEXT": broker.address, "CONTROLLER": f"127.0.0.1:{broker.controller_port}"}
-    at |= {protocol: f"127.0.0.1:{free_port()}" for protocol in ("SSL", "SASL_SSL")}
+    at |= {protocol: free_address() for protocol in ("SSL", "SASL_SSL")}
     modules, listener = "org.apache.kafka.common.security", "listener.name.sasl_ssl"
     broker.start(
         "listeners=" + ",".join(f"{protocol}://{address}" for protocol, address in at.items()),

@@ -5,7 +5,8 @@ import json
 import pytest
 from google.protobuf.json_format import MessageToDict
 
-from tests.server import free_address, json_lines, run
+from tests.ports import free_address
+from tests.server import json_lines, run
 from tests.spans import chat, request, span, tool
 
 HOSTILE = "=cmd|[red]\x1b]0;owned\x07"

@@ -16,7 +16,8 @@ from pydantic_ai.models.test import TestModel
 
 from otelmetrics.model.row import Row
 from tests.kafka import latest_rows, own_topics
-from tests.server import Server, eventually, free_address, json_lines, run
+from tests.ports import free_address
+from tests.server import Server, eventually, json_lines, run
 from tests.spans import EPOCH, agent, chat, request, tool
 
 NOW = datetime.now(UTC).timestamp() - EPOCH / 1e9 - 60

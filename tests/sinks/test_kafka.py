@@ -18,7 +18,8 @@ from otelmetrics.model.records import AgentRecord, SessionRecord, encode_results
 from otelmetrics.model.row import Result, Row
 from otelmetrics.sinks import otelmetrics_row_pb2
 from otelmetrics.sinks.kafka import KafkaSink
-from tests.kafka import ROOT, eventually, free_port, latest_rows, own_topics, read_messages
+from tests.kafka import ROOT, eventually, latest_rows, own_topics, read_messages
+from tests.ports import free_address
 
 TIME = datetime(2026, 1, 2, 3, 4, 5, 678901, UTC)
 
@@ -125,7 +126,7 @@ def test_the_generated_module_matches_the_proto_file(tmp_path):
 
 
 async def test_rows_wait_in_the_outbox_through_an_outage_and_a_restart(kafka_settings, tmp_path):
-    down = kafka_settings.model_copy(update={"brokers": f"127.0.0.1:{free_port()}", "outbox_bytes": 1000})
+    down = kafka_settings.model_copy(update={"brokers": free_address(), "outbox_bytes": 1000})
     before = failures()
     async with running(down, tmp_path / "outbox.db") as sink:
         await sink.write([row("a")])
