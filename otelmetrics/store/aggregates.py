@@ -47,7 +47,7 @@ class _Count(Struct, gc=False):
 def totals(cohort: Cohort, baseline: int) -> dict[int, Totals]:
     """`first_tools` are those of the first `baseline` runs."""
     table = cohort.table(f"""
-        {value("tool_calls")} AS calls, own_values['tool_errors'] AS errors, {value("cost_usd")} AS cost,
+        {value("tool_calls")} AS calls, own_core['tool_errors'] AS errors, {value("cost_usd")} AS cost,
         {value("retry_explosion")} AS exploded, {value("token_budget_pressure")} AS fullness,
         own_latencies AS waits, notEmpty(own_moves) AS moved, (end, session_id, arrayDistinct(own_path)) AS used""")
     sql = f"""

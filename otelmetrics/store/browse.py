@@ -145,7 +145,7 @@ class Browser:
             conditions.append(f"({_ONLY[wanted.only]})")
         key = {"time": "nullIf(end, 0)", "severity": f"({_SEVERITY}, values['cost_usd'])"}.get(sort)
         sql = f"""
-            WITH values AS own_values
+            WITH values AS own_values, core AS own_core
             SELECT session_id, count() OVER () AS total FROM session_rows FINAL WHERE {" AND ".join(conditions)}
             ORDER BY {key or value(sort)} {"ASC" if ascending else "DESC"} NULLS LAST, end DESC, session_id
             LIMIT {limit} OFFSET {offset} {BOUNDED}"""
@@ -167,7 +167,7 @@ class Browser:
             clamp(intDiv(intDiv(end, 1000000000) - {start}, {step}) + 1, 1, {count}) AS place,
             {_SEVERITY} AS severity, {value("cost_usd")} AS cost, own_latencies AS waits,
             if(cost IS NULL, NULL, {value("wasted_cost_usd")}) AS waste,
-            own_values['tool_calls'] AS calls, own_values['tool_errors'] AS errors""")
+            own_core['tool_calls'] AS calls, own_core['tool_errors'] AS errors""")
         sql = f"""
             WITH quantilesExactInclusiveArray(0.5, 0.95)(waits) AS latencies_ms
             SELECT place, count() AS sessions, countIf(severity > 0) AS troubled, count(cost) AS priced,

@@ -17,7 +17,9 @@ T = TypeVar("T")
 # Compiling these queries to machine code costs more than it saves.
 BOUNDED = """SETTINGS max_bytes_before_external_group_by = 200000000, max_bytes_before_external_sort = 200000000,
     max_threads = 2, max_block_size = 8192, compile_expressions = 0, compile_aggregate_expressions = 0"""
-HAS_PATH = "mapContains(own_values, 'tool_calls')"  # without tool spans a path is unknown, not empty
+# The values that the column `core` repeats.
+CORE = ("tool_calls", "tool_errors", "cost_usd", "total_tokens", "retry_explosion", "token_budget_pressure")
+HAS_PATH = "mapContains(own_core, 'tool_calls')"  # without tool spans a path is unknown, not empty
 PATH_KEY = "cityHash64(own_path)"
 INPUT_KEY = "if(test_case != '', cityHash64(test_case), cityHash64(input_hash, 1))"
 HAS_INPUT = "(test_case != '' OR input_hash != '')"
@@ -36,7 +38,12 @@ class Subject(Struct, frozen=True):
 
 def value(metric: str) -> str:
     """SQL for one of a run's values, which is NULL where it is unknown."""
-    return f"if(mapContains(own_values, '{metric}'), own_values['{metric}'], NULL)"
+    values = "own_core" if metric in CORE else "own_values"
+    return f"if(mapContains({values}, '{metric}'), {values}['{metric}'], NULL)"
+
+
+def _of_agents(column: str) -> str:
+    return "agent_cores" if column == "core" else f"agents.{column}"
 
 
 def exact_sum(amount: str) -> str:
@@ -78,7 +85,7 @@ class Cohort:
         head = f"SELECT cityHash64(service, part) AS key, {columns} FROM session_rows FINAL"
         tail = f"{JOIN_OUTCOMES if outcomes else ''} WHERE {conditions}"
         whole = ", ".join([f"{self.part} AS part", *(f"`{name}` AS own_{name}" for name in own)])
-        shares = ", ".join(["agents.agent AS part", *(f"agents.{name} AS own_{name}" for name in own)])
+        shares = ", ".join(["agents.agent AS part", *(f"{_of_agents(name)} AS own_{name}" for name in own)])
         union = f"UNION ALL {head} ARRAY JOIN {shares} {tail}" if self.agents else ""
         # Outside a subquery of its own, WITH would reach the second half of the union too.
         return f"(SELECT * FROM (WITH {whole} {head} {tail}) {union})"

@@ -74,7 +74,7 @@ def costliest(cohort: Cohort) -> list[CostlySession]:
     columns = f"""
         session_id, service, time, {COST} AS cost_usd, {value("wasted_cost_usd")} AS wasted_usd,
         {value("total_tokens")} AS total_tokens"""
-    table = cohort.table(columns, "own_values['cost_usd'] > 0")
+    table = cohort.table(columns, "own_core['cost_usd'] > 0")
     sql = f"SELECT * EXCEPT key FROM {table} ORDER BY cost_usd DESC, session_id LIMIT {COSTLIEST}"
     return cohort.select(CostlySession, sql)
 

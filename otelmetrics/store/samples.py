@@ -15,15 +15,15 @@ MIXES = {"path_mix": "own_path", "tool_mix": "arraySort(arrayDistinct(own_path))
 
 
 def _logarithm(metric: str) -> tuple[str, str]:
-    return f"log(greatest(own_values['{metric}'], 1e-12))", f"own_values['{metric}'] > 0"
+    return f"log(greatest(own_core['{metric}'], 1e-12))", f"own_core['{metric}'] > 0"
 
 
 # Each quantity is the ratio of two sums over the runs. A run whose second term is 0 says nothing about it.
 TERMS = {
-    "tool_error_rate": ("own_values['tool_errors']", "own_values['tool_calls']"),
-    "retry_explosion_rate": ("own_values['retry_explosion']", f"{value('retry_explosion')} IS NOT NULL"),
+    "tool_error_rate": ("own_core['tool_errors']", "own_core['tool_calls']"),
+    "retry_explosion_rate": ("own_core['retry_explosion']", f"{value('retry_explosion')} IS NOT NULL"),
     "success_rate": ("ifNull(won, 0)", "won IS NOT NULL"),
-    "tool_calls": ("own_values['tool_calls']", HAS_PATH),
+    "tool_calls": ("own_core['tool_calls']", HAS_PATH),
     "cost_usd": _logarithm("cost_usd"),
     "total_tokens": _logarithm("total_tokens"),
     "token_budget_pressure": _logarithm("token_budget_pressure"),

@@ -83,6 +83,12 @@ CREATE TABLE IF NOT EXISTS session_rows $on_cluster (
         latencies Array(Float64),
         shared UInt16
     )),
+    -- The few values that population metrics read every minute. Reading them among all the rest takes twice as long.
+    core Map(String, Float64) MATERIALIZED mapFilter((name, _) -> name IN (
+        'tool_calls', 'tool_errors', 'cost_usd', 'total_tokens', 'retry_explosion', 'token_budget_pressure'), values),
+    agent_cores Array(Map(String, Float64)) MATERIALIZED arrayMap(own -> mapFilter((name, _) -> name IN (
+        'tool_calls', 'tool_errors', 'cost_usd', 'total_tokens', 'retry_explosion', 'token_budget_pressure'), own),
+        agents.values),
     partial String,
     closed_by String,
     live Bool,
