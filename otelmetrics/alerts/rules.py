@@ -51,7 +51,7 @@ class Watch:
         lower_bound = self.bound in ("below", "at_most") and rule.level != "span"
         self._waits = lower_bound if rule.wait_for_close is None else rule.wait_for_close
         # Finding a value in a span's encoded results is several times faster than decoding them.
-        self._find = re.compile(rf'\["{re.escape(rule.metric)}","(?:[^"\\]|\\.)*",(-?\d[\d.e+-]*),').findall
+        self._find = re.compile(rf'\["{re.escape(rule.metric)}","(?:[^"\\]|\\.)*",(-?\d[\d.e+-]*)[,\]]').findall
 
     def suspects(self, revision: Revision) -> Iterable[SpanRecord | SessionRecord]:
         """The records that may hold a row that it fires on."""
@@ -96,7 +96,8 @@ class Rules:
         for watch in self._watches:
             for record in watch.suspects(revision):
                 traces = tuple(mark.trace_id for mark in record.traces) if isinstance(record, SessionRecord) else ()
-                rows = filter(watch.fires_on, record.rows(watch.rule.metric))
+                groups = [group for group in record.groups() if group.subject.level == watch.rule.level]
+                rows = filter(watch.fires_on, (row for group in groups for row in group.rows(watch.rule.metric)))
                 yield from (self._candidate(watch, row, traces) for row in rows)
 
     def in_rows(self, rows: list[Row]) -> Iterator[Candidate]:

@@ -1,7 +1,6 @@
 """Reads attributes by field. Spans come in few shapes, so where each field sits is worked out once a shape."""
 
 from collections.abc import Sequence
-from operator import attrgetter
 
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
@@ -11,7 +10,6 @@ from otelmetrics.dialects.values import MAX_NAME, as_count, as_number, as_text, 
 from otelmetrics.model.span import Kind
 
 _MAX_CACHED_CHARACTERS = 4_000_000
-_key_of = attrgetter("key")
 
 
 class Layout:
@@ -60,10 +58,11 @@ class Attributes:
         return text
 
     def text(self, field: str) -> str:
-        for index in self.fields.get(field, ()):
-            text = self._items[index].value.string_value
-            if (text and not self.layout.quoted) or (text := self.at(index)):  # the first test only saves a call
-                return text
+        if field in self.fields:
+            for index in self.fields[field]:
+                text = self._items[index].value.string_value
+                if (text and not self.layout.quoted) or (text := self.at(index)):  # the first test only saves a call
+                    return text
         return ""
 
     def name(self, field: str) -> str:
@@ -101,15 +100,16 @@ class AttributeReader:
     def __init__(self, common: Dialect, dialects: Sequence[Dialect]) -> None:
         self._common = common
         self._dialects = dialects
-        self._layouts: dict[tuple[str, tuple[str, ...]], Layout] = {}
+        self._layouts: dict[tuple[str, int, str], Layout] = {}
         self._cached_characters = 0
 
     def read(self, attributes: Sequence[KeyValue], scope: str) -> Attributes:
         items = attributes[:]  # much faster than iterating
-        keys = tuple(map(_key_of, items))
-        layout = self._layouts.get((scope, keys))
+        keys = [item.key for item in items]
+        shape = scope, len(keys), "\0".join(keys)  # one text is quicker to hash than many
+        layout = self._layouts.get(shape)
         if layout is None:
-            layout = self._layouts[scope, keys] = Layout(self._common, self._dialects, scope, keys)
+            layout = self._layouts[shape] = Layout(self._common, self._dialects, scope, tuple(keys))
             self._cached_characters += 1000 + sum(len(key) + 100 for key in keys)
             if self._cached_characters > _MAX_CACHED_CHARACTERS:
                 self._layouts, self._cached_characters = {}, 0

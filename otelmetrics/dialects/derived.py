@@ -54,7 +54,7 @@ def _with_final_answer(output: Sequence[Message]) -> tuple[Message, ...]:
 
 def read_logprobs(text: str) -> Logprobs | None:
     """From the first list of token logprobs in a response."""
-    pending = [parse(text)] if '"logprob"' in text else []
+    pending = [parse(text)]
     while pending:
         node = pending.pop()
         if isinstance(node, dict):

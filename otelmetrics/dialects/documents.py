@@ -1,8 +1,10 @@
 """Finds the messages in an attribute's text: a list of them, a request or response body, or a function's payload."""
 
+from collections.abc import Sequence
+
 from msgspec import Raw, json
 
-from otelmetrics.dialects.messages import from_body, from_item
+from otelmetrics.dialects.messages import HISTORY, from_body, from_item
 from otelmetrics.dialects.values import as_text, parse
 from otelmetrics.model.span import Message, without_history
 
@@ -25,12 +27,11 @@ def read_input(text: str) -> tuple[tuple[Message, ...], bool]:
             return without_history(from_item(parse(text), "user"), lambda message: (message,))
         for key in _SYSTEM_KEYS:
             if key in members and not system:
-                value = parse(_source(members[key]))
+                value = parse(members[key])
                 system = read_system(as_text(value.get("system_instruction") if isinstance(value, dict) else value))
-        sources = (_source(members[key]) for key in (members if len(members) == 1 else _INPUT_KEYS) if key in members)
-        text = next((source for source in sources if source not in ("[]", "{}", "null")), "")
+        text = _wrapped_input(members)
     if text.startswith("[") and (items := parse(text, _ARRAY)) is not None:
-        new, history = without_history(items[-_MAX_MESSAGES:], lambda item: from_item(parse(_source(item)), "user"))
+        new, history = without_history(items[-_MAX_MESSAGES:], _from_input)
         return system + new, history
     if text.startswith(('{"', '[{"')):  # cut short by its sender
         return system, False
@@ -44,12 +45,12 @@ def read_output(text: str) -> tuple[Message, ...]:
         messages = _from_items(parse(text))
     elif text.startswith("{") and (members := parse(text, _OBJECT)):
         if "outputs" in members and _source(members["outputs"]).startswith("{"):
-            members = parse(_source(members["outputs"]), _OBJECT) or {}
+            members = parse(members["outputs"], _OBJECT) or {}
         if "messages" in members:  # a graph's whole state
-            last = (parse(_source(members["messages"]), _ARRAY) or [])[-1:]
-            messages = _from_items([parse(_source(item)) for item in last])
+            last = (parse(members["messages"], _ARRAY) or [])[-1:]
+            messages = _from_items(list(map(parse, last)))
         elif key := next((key for key in ("choices", "candidates", "output") if key in members), None):
-            items = parse(_source(members[key]))
+            items = parse(members[key])
             messages = _from_items(items[:1] if key != "output" and isinstance(items, list) else items)
         elif "role" in members or ("content" in members and _source(members["content"]).startswith("{")):
             messages = _from_items([parse(text)])
@@ -60,12 +61,26 @@ def read_system(text: str) -> tuple[Message, ...]:
     return tuple((from_body("system", parse(text)) if text.startswith("[") else ()) or from_body("system", text))
 
 
+def _wrapped_input(members: dict[str, Raw]) -> str:
+    for key in members if len(members) == 1 else _INPUT_KEYS:
+        if key in members and (source := _source(members[key])) not in ("[]", "{}", "null"):
+            return source
+    return ""
+
+
+def _from_input(raw: Raw) -> Sequence[Message]:
+    item = parse(raw)
+    if isinstance(item, dict) and item.get("role") in ("assistant", "model"):
+        return HISTORY
+    return from_item(item, "user")
+
+
 def _from_items(items: object) -> list[Message]:
-    if not isinstance(items, list):
-        return []
-    return [
-        message for item in items[-_MAX_MESSAGES:] if isinstance(item, dict) for message in from_item(item, "assistant")
-    ]
+    messages = []
+    for item in items[-_MAX_MESSAGES:] if isinstance(items, list) else ():
+        if isinstance(item, dict):
+            messages += from_item(item, "assistant")
+    return messages
 
 
 def _source(raw: Raw) -> str:

@@ -1,11 +1,12 @@
 """Messages and evaluations, which come as attributes of a span, of a span event or of a log record."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from otelmetrics.dialects.attributes import Attributes
 from otelmetrics.dialects.documents import read_input, read_output, read_system
 from otelmetrics.dialects.flattened import read_slots
-from otelmetrics.dialects.messages import from_item
+from otelmetrics.dialects.messages import HISTORY, from_body, from_item
 from otelmetrics.dialects.values import parse
 from otelmetrics.model.span import Evaluation, Event, Message, Span, without_history
 
@@ -20,30 +21,30 @@ def read_evaluation(attributes: Attributes) -> Evaluation | None:
     return Evaluation(name, attributes.number("score"), attributes.name("label")) if name else None
 
 
-def read_message(role: str, body: Any) -> list[Message]:
+def read_message(role: str, body: Any) -> Sequence[Message]:
     """The body of a `gen_ai.<role>.message` event."""
     if role == "assistant":
-        return [Message(role)]  # history: only its place matters
+        return HISTORY
     if not isinstance(body, dict):
         body = {"content": body}
-    item = {"role": role, "content": _parts(body.get("content"))}
     if role == "tool" and "id" in body:
-        item |= {"tool_call_id": body["id"], "content": body.get("content")}
-    return from_item(item, role)
+        return from_item({"role": role, "tool_call_id": body["id"], "content": body.get("content")}, role)
+    return _from_content(role, body.get("content"))
 
 
 def read_choice(body: Any) -> list[Message]:
     if not isinstance(body, dict) or body.get("index", 0) not in (0, "0"):
         return []
-    message = _parts(body.get("message") or body.get("content"))
-    return [found for found in from_item(message, "assistant") if found.text or found.tool_requests]
+    message = body.get("message") or body.get("content")
+    messages = _from_content("assistant", message) if isinstance(message, str) else from_item(message, "assistant")
+    return [found for found in messages if found.text or found.tool_requests]
 
 
-def _parts(content: Any) -> Any:
+def _from_content(role: str, content: Any) -> list[Message]:
     """Span events cannot nest, so their parts come as JSON text."""
-    if isinstance(content, str) and content.startswith('[{"') and from_item(parts := parse(content), "user"):
-        return parts
-    return content
+    if isinstance(content, str) and content.startswith('[{"') and (messages := from_body(role, parse(content))):
+        return messages
+    return from_body(role, content)
 
 
 def read_content(item: Span | Event, attributes: Attributes) -> str:

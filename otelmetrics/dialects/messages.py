@@ -11,6 +11,7 @@ ROLES = {
     **dict.fromkeys(("assistant", "ai", "model", "tool-call"), "assistant"),
     **dict.fromkeys(("tool", "function", "tool-response"), "tool"),
 }
+HISTORY = (Message("assistant"),)  # in an input, only the place of an earlier reply matters
 _TEXT_TYPES = ("", "text", "input_text", "output_text", "refusal")
 _REQUEST_TYPES = ("tool_call", "tool-call", "tool_use", "function_call", "function")
 _RESULT_TYPES = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
@@ -21,9 +22,9 @@ _ID_KEYS = ("call_id", "id", "toolCallId", "toolUseId", "tool_use_id")
 
 def from_item(item: Any, role: str) -> list[Message]:
     """One entry of a list of messages. Tool results that it carries become messages of their own."""
-    if isinstance(item, list) and len(item) == 2 and as_name(item[0]) in ROLES:
-        return from_body(ROLES[item[0]], item[1])
     if not isinstance(item, dict):
+        if isinstance(item, list) and len(item) == 2 and as_name(item[0]) in ROLES:
+            return from_body(ROLES[item[0]], item[1])
         return from_body(role, item)
     if "role" not in item:
         inner = _first(item, ("message", "data", "kwargs", "content"))
@@ -47,9 +48,7 @@ def from_body(role: str, body: Any, tool_calls: Any = None) -> list[Message]:
     requests: list[ToolRequest] = []
     messages: list[Message] = []
     for part in body if isinstance(body, list) else (body,):
-        if isinstance(part, str):
-            texts.append(as_text(part))
-        elif isinstance(part, dict):
+        if isinstance(part, dict):
             kind = part.get("type", "")
             if kind in _TEXT_TYPES and isinstance(text := part.get("content") or part.get("text"), str):
                 if not part.get("thought"):
@@ -62,9 +61,11 @@ def from_body(role: str, body: Any, tool_calls: Any = None) -> list[Message]:
                 requests.append(_request(inner))
             elif isinstance(inner := _first(part, _RESULT_WRAPPERS), dict):
                 messages.append(_result(inner))
+        elif isinstance(part, str):
+            texts.append(as_text(part))
     if isinstance(tool_calls, list) and not requests:
         requests = [_request(call) for call in tool_calls if isinstance(call, dict)]
-    text = texts[0] if len(texts) == 1 else "\n".join(filter(None, texts))
+    text = "\n".join(filter(None, texts) if len(texts) > 1 else texts)
     if text or requests:
         messages.append(Message("assistant" if requests else role, text, tuple(requests)))
     return messages

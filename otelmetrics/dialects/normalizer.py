@@ -13,7 +13,7 @@ from otelmetrics.dialects import conventions, events
 from otelmetrics.dialects.attributes import AttributeReader, Attributes
 from otelmetrics.dialects.derived import Deriver
 from otelmetrics.dialects.privacy import Privacy
-from otelmetrics.dialects.spans import SpanReader
+from otelmetrics.dialects.spans import SpanReader, bare_span
 from otelmetrics.dialects.values import MAX_NAME, digest, plain
 from otelmetrics.model.span import Event, Part, Span
 
@@ -53,8 +53,9 @@ class Normalizer:
                 for source in scoped.spans[:]:
                     attributes = read(source.attributes, scope)
                     unrecognised += not attributes.layout.recognised
-                    span = Span(source.trace_id.hex(), source.span_id.hex())
-                    span.service, span.service_version, span.scope, span.case = service, version, scope, case
+                    span = bare_span(source, service, version, scope)
+                    if case:
+                        span.case = case
                     if shared_id or "session" in attributes.fields:
                         span.session_id = self._session_id(attributes, resource)
                     fill(source, attributes, span)

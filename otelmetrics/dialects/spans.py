@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from opentelemetry.proto.trace.v1 import trace_pb2 as otlp
 
@@ -23,6 +24,17 @@ _LEADING_TYPE = re.compile(r"[\w.]*")
 _TOOL_FINISH = re.compile(r"tool[_-](call|use)|function_call", re.IGNORECASE)
 
 
+def bare_span(source: otlp.Span, service: str, version: str, scope: str) -> Span:
+    """What no convention has a say in."""
+    span_id, parent_id = source.span_id.hex(), source.parent_span_id.hex()[:MAX_NAME]
+    if parent_id in (_NO_PARENT, span_id):
+        parent_id = ""
+    start, end = source.start_time_unix_nano, source.end_time_unix_nano
+    if not 0 < start <= end <= _LATEST_TIME:
+        start = end = 0
+    return Span(source.trace_id.hex(), span_id, parent_id, source.name[:MAX_NAME], start, end, service, version, scope)
+
+
 class SpanReader:
     def __init__(self, settings: TelemetrySettings, reader: AttributeReader, deriver: Deriver) -> None:
         self._reader = reader
@@ -32,13 +44,7 @@ class SpanReader:
         self._cache_exclusive = settings.cache_exclusive_scopes
 
     def read(self, source: otlp.Span, attributes: Attributes, span: Span) -> None:
-        """Fills in a span that has only what its resource and scope gave it."""
-        if (parent := source.parent_span_id.hex()) not in (_NO_PARENT, span.span_id):
-            span.parent_id = parent[:MAX_NAME]
-        span.name = source.name[:MAX_NAME]
-        start, end = source.start_time_unix_nano, source.end_time_unix_nano
-        if 0 < start <= end <= _LATEST_TIME:
-            span.start, span.end = start, end
+        """Fills in a bare span."""
         span.dropped_attributes = source.dropped_attributes_count
         if "case" in attributes.fields:
             span.case = attributes.name("case")
@@ -57,7 +63,7 @@ class SpanReader:
         elif span.kind != "other" or (layout.recognised and not span.parent_id):
             self._read_messages(span, attributes, named)
         if named:
-            found = (events.read_evaluation(self._of(event)) for name, event in named if name == events.EVALUATION)
+            found = [events.read_evaluation(self._of(event)) for name, event in named if name == events.EVALUATION]
             span.evaluations = tuple(filter(None, found))
         for refine in layout.refiners:
             refine(span, attributes)
@@ -145,12 +151,18 @@ class SpanReader:
                 said, lambda each: events.read_message(each[0], None if each[0] == "assistant" else _body(each[1]))
             )
         if span.kind == "llm":
-            span.asked_for_tools = bool(_TOOL_FINISH.search(attributes.name("finish_reason")))
+            span.asked_for_tools = _asks_for_tools(attributes.name("finish_reason"))
             source = source or attributes.text("output")
         else:  # the rest is in the spans beneath
             span.input = tuple([message for message in span.input if message.role == "user"][-1:])
             span.output = span.output[-1:]
-        span.logprobs = read_logprobs(source)
+        if '"logprob"' in source:
+            span.logprobs = read_logprobs(source)
+
+
+@lru_cache(256)
+def _asks_for_tools(finish_reason: str) -> bool:
+    return bool(_TOOL_FINISH.search(finish_reason))
 
 
 def _body(event: otlp.Span.Event) -> dict[str, object]:

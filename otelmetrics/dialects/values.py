@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from msgspec import json
+from msgspec import Raw, json
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from xxhash import xxh3_64_hexdigest
 
@@ -21,20 +21,20 @@ _encode_sorted = json.Encoder(order="sorted").encode
 def plain(value: AnyValue, depth: int = 0) -> Any:
     match value.WhichOneof("value"):
         case "array_value" if depth < _MAX_DEPTH:
-            return [plain(item, depth + 1) for item in value.array_value.values]
+            return [item.string_value or plain(item, depth + 1) for item in value.array_value.values[:]]
         case "kvlist_value" if depth < _MAX_DEPTH:
-            return {item.key: plain(item.value, depth + 1) for item in value.kvlist_value.values}
+            return {item.key: plain(item.value, depth + 1) for item in value.kvlist_value.values[:]}
         case "string_value" | "int_value" | "double_value" | "bool_value" as which:
             return getattr(value, which)
     return None
 
 
-def parse(text: str, decoder: json.Decoder[Any] = _ANY) -> Any:
+def parse(text: str | Raw, decoder: json.Decoder[Any] = _ANY) -> Any:
     """The JSON value, or None."""
     try:
         return decoder.decode(text)
     except (ValueError, RecursionError):
-        pass
+        text = text if isinstance(text, str) else str(text, "utf-8")
     try:  # a sender that cuts text can leave half an emoji, which should not cost the whole document
         return decoder.decode(_ESCAPES.sub(lambda found: found[1] or "\ufffd", text)) if "\\ud" in text else None
     except (ValueError, RecursionError):

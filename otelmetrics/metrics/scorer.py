@@ -20,12 +20,14 @@ class Scorer:
         self._plugins = load_plugins(settings.plugins)
         self.pricing = Pricing(settings)
 
-        self._span = _plan(each for each in self.metrics if each.level == "span")
+        of_span = [each for each in self.metrics if each.level == "span"]
+        self._call = _plan(of_span)
+        self._plain_span = _plan(each for each in of_span if self._reads_more_than_calls(each))
         of_session = [each for each in self.metrics if each.level == "session"]
         per_agent = [each for each in of_session if each.per_agent]
         self._agent = _plan(per_agent)
-        # The other built-in metrics read only calls, so an agent that made them all has the session's results.
-        own = [each for each in per_agent if each.name == "duration_ms" or each in self._plugins]
+        # An agent that made all the calls has the session's results, but for these.
+        own = [each for each in per_agent if self._reads_more_than_calls(each)]
         self._sole_agent = _plan(own)
         self._shared = _plan(each for each in per_agent if each not in own)
         self._unshared = _plan(each for each in of_session if each in own or not each.per_agent)
@@ -47,7 +49,14 @@ class Scorer:
         results = shared + _run(self._unshared, session, context)
         shared, plan = (shared, self._sole_agent) if _has_sole_agent(session) else ([], self._agent)
         agents = {share.agent: shared + _run(plan, share, context) for share in session.agents}
-        return Scores(results, agents, [_run(self._span, step, context) for step in session.steps], len(shared))
+        spans = [
+            _run(self._call if step.kind in ("llm", "tool") or step.usage else self._plain_span, step, context)
+            for step in session.steps
+        ]
+        return Scores(results, agents, spans, len(shared))
+
+    def _reads_more_than_calls(self, metric: Metric) -> bool:
+        return metric.name == "duration_ms" or metric in self._plugins
 
 
 def _plan(metrics: Iterable[Metric]) -> _Plan:

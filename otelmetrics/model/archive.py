@@ -18,7 +18,7 @@ class StoredPart(Struct, gc=False):
     data: Raw
 
 
-class CallLink(Struct, gc=False):
+class CallLink(Struct, array_like=True, gc=False):
     """A model span, filed under a key that any other description of the same call also derives."""
 
     key: int

@@ -15,7 +15,12 @@ decode_results = json.Decoder(list[Result]).decode
 
 
 def encode_results(results: list[Result]) -> str:
-    return _encode(results).decode()
+    """Most results are a bare number, and are stored without the fields that have their defaults."""
+    brief = [
+        each if each.value is None or each.details or each.label else (each.metric, each.unit, each.value)
+        for each in results
+    ]
+    return _encode(brief).decode()
 
 
 def to_datetime(nanoseconds: int) -> datetime:
@@ -59,7 +64,7 @@ class RowGroup(Struct, array_like=True, gc=False):
                 )
 
 
-class SpanRecord(Struct, gc=False):
+class SpanRecord(Struct, array_like=True, gc=False):
     trace_id: str
     span_id: str
     parent_id: str

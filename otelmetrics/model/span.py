@@ -4,8 +4,7 @@ These structs are written to the inbox and the store as JSON, so a field may be 
 renamed or given another meaning.
 """
 
-from collections.abc import Callable, Sequence
-from itertools import chain, takewhile
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, TypeVar
 
 from msgspec import Struct, json
@@ -138,9 +137,18 @@ def without_history(
             if message.role != "assistant":
                 new.append(message)
             elif new:
-                system = takewhile(lambda first: first.role == "system", chain.from_iterable(map(read, items)))
-                return (*system, *reversed(new)), True
-    return tuple(reversed(new)), False
+                return (*_system_prompts(map(read, items)), *new[::-1]), True
+    return tuple(new[::-1]), False
+
+
+def _system_prompts(items: Iterable[Sequence[Message]]) -> list[Message]:
+    prompts: list[Message] = []
+    for messages in items:
+        for message in messages:
+            if message.role != "system":
+                return prompts
+            prompts.append(message)
+    return prompts
 
 
 def answer_in(output: Sequence[Message]) -> Message | None:

@@ -12,7 +12,9 @@ from otelmetrics.store.archive import StoreArchive
 from otelmetrics.store.database import Database
 from otelmetrics.store.sweep import save_watermark, unsettled_traces
 
-TICK_SECONDS = 1.0
+# Each tick has a fixed cost in queries. So a busy processor rests as long as it worked, and takes larger batches.
+SHORTEST_REST = 1.0
+LONGEST_REST = 2.0
 
 
 class Processor:
@@ -28,10 +30,11 @@ class Processor:
     async def run(self) -> None:
         while True:
             async with self._turn:
+                started = time.monotonic()
                 taken = await self._store_spans()
                 await self._write_rows()
-            if taken < self._buffer.batch_bytes / 2:
-                await asyncio.sleep(TICK_SECONDS)  # a whole rest, so the more there is to do the larger the batches
+            if taken < 0.75 * self._buffer.batch_bytes:  # else more is likely to be waiting
+                await asyncio.sleep(min(max(time.monotonic() - started, SHORTEST_REST), LONGEST_REST))
 
     async def flush(self) -> None:
         """Returns once all that is acknowledged has final rows."""

@@ -73,11 +73,10 @@ class _Search:
         self._found.traces.update((held.trace.id, held) for held in loaded)
         traces = [held.trace for held in loaded if held.trace.agentic or held.trace.claims]
         self._homes.update(map(_own_session, traces))
-        # Log records and plain spans name no session, and must not stay behind when a deleted one is sent again.
-        self._deleted |= self._archive.deleted(trace_ids.difference(trace.id for trace in traces))
 
-        # Before its outermost span came, a trace may have been filed under any id that it holds.
-        self._ask({each for trace in traces for each in (trace.id, *trace.claims)})
+        # Before its outermost span came, a trace may have been filed under any id that it holds. Log records and plain
+        # spans name no session, and must not stay behind when a deleted one is sent again.
+        self._ask({each for trace in traces for each in (trace.id, *trace.claims)}, trace_ids)
         self._ask({state.joined for state in self._unrelated.values() if state.joined})
         following: set[str] = set()
         for state in list(self._unrelated.values()):
@@ -112,11 +111,11 @@ class _Search:
         found.erased_traces |= expired
         return found
 
-    def _ask(self, session_ids: set[str]) -> None:
-        if session_ids := session_ids - self._asked:
-            self._asked |= session_ids
-            self._unrelated.update((state.session_id, state) for state in self._archive.states(session_ids))
-            self._deleted |= self._archive.deleted(session_ids)
+    def _ask(self, session_ids: set[str], trace_ids: Iterable[str] = ()) -> None:
+        session_ids = session_ids - self._asked
+        self._asked |= session_ids
+        self._unrelated.update((state.session_id, state) for state in self._archive.states(session_ids))
+        self._deleted |= self._archive.deleted(session_ids.union(trace_ids))
 
     def _has_other_traces(self, session_id: str) -> bool:
         unrelated = self._unrelated.get(session_id)

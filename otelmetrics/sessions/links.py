@@ -94,10 +94,10 @@ def _near(one: Span | CallLink, others: dict[str, _Timeline[Timed]], at_any_time
 
 def _keys(span: Span) -> list[int]:
     keys = [_response_key(span)] if span.response_id else []
-    if span.usage and span.start:
-        first = span.start // MINUTE
-        for minute in range(first, min(span.end // MINUTE, first + MOST_MINUTES) + 1):
-            keys.append(_hash(f"{span.service} {span.usage.input} {span.usage.output} {minute}"))
+    if (usage := span.usage) and span.start:
+        first, last = span.start // MINUTE, span.end // MINUTE
+        for minute in (first,) if first == last else range(first, min(last, first + MOST_MINUTES) + 1):
+            keys.append(_hash(f"{span.service} {usage.input} {usage.output} {minute}"))
     return keys
 
 

@@ -5,16 +5,30 @@ from datetime import datetime
 from functools import lru_cache
 
 from google.protobuf.timestamp_pb2 import Timestamp
-from msgspec import Raw, json
+from msgspec import Raw, Struct, json, structs
 
 from otelmetrics.model.records import RowGroup
 from otelmetrics.model.row import Row
 from otelmetrics.sinks.otelmetrics_row_pb2 import Row as RowMessage
 
-_to_json = json.Encoder().encode
-_split_results = json.Decoder(list[tuple[Raw, Raw, Raw, Raw, Raw, Raw, Raw]]).decode
-_MESSAGE = b'{"metric":%b,"unit":%b,"value":%b,"status":%b,"reason":%b,"label":%b,"details":%b,%b'
 _NULL = Raw(b"null")
+
+
+class _RawResult(Struct, array_like=True, gc=False):
+    """A stored `Result` whose fields stay JSON."""
+
+    metric: Raw
+    unit: Raw
+    value: Raw
+    status: Raw = Raw(b'"ok"')
+    reason: Raw = Raw(b'""')
+    label: Raw = Raw(b'""')
+    details: Raw = _NULL
+
+
+_to_json = json.Encoder().encode
+_split_results = json.Decoder(list[_RawResult]).decode
+_MESSAGE = b'{"metric":%b,"unit":%b,"value":%b,"status":%b,"reason":%b,"label":%b,"details":%b,%b'
 
 
 @lru_cache(maxsize=1)  # neighbouring rows share their time
@@ -48,9 +62,10 @@ def _to_protobuf(row: Row) -> bytes:
 def _group_to_json(group: RowGroup) -> list[bytes]:
     """The same as encoding each of its rows, and three times as fast, since the stored text is only copied."""
     subject = _to_json(group.subject)[1:]
+    results = map(structs.astuple, _split_results(group.results)[: group.count])
     return [
         _MESSAGE % (metric, unit, value, status, reason, label, b"{}" if details == _NULL else details, subject)
-        for metric, unit, value, status, reason, label, details in _split_results(group.results)[: group.count]
+        for metric, unit, value, status, reason, label, details in results
     ]
 
 

@@ -28,6 +28,12 @@ def columns(record: type[Struct]) -> str:
     return ", ".join(f"`{name}`" for name in record.__struct_fields__)
 
 
+def _places(record: Any) -> tuple[str, ...]:
+    """The columns, in order, of a record that is written as an array. That is quicker for the most numerous ones."""
+    is_array = isinstance(record, type) and issubclass(record, Struct) and record.__struct_config__.array_like
+    return record.__struct_fields__ if is_array else ()
+
+
 class Database:
     """Values reach SQL only as `%(name)s` parameters, which the driver escapes. A literal percent sign is doubled."""
 
@@ -37,7 +43,7 @@ class Database:
 
     def select(self, record: type[T], sql: str, parameters: Parameters = None) -> list[T]:
         """Each result row as a `record`: a struct or dataclass with the columns' names, or a dict."""
-        lines = self.engine.select(sql, parameters, "JSONEachRow", False)
+        lines = self.engine.select(sql, parameters, "JSONCompactEachRow" if _places(record) else "JSONEachRow", False)
         return _decoder(record).decode_lines(lines)  # type: ignore[arg-type]
 
     def column(self, sql: str, parameters: Parameters = None) -> list[Any]:
@@ -53,7 +59,7 @@ class Database:
             return
         lines = _encode_lines(records)
         try:
-            self.engine.insert(table, lines)
+            self.engine.insert(table, lines, _places(type(records[0])))
         except StoreError as error:
             if error.code not in BAD_RECORD_CODES or not self._refused:
                 raise

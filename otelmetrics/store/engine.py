@@ -1,7 +1,7 @@
 """Connections to ClickHouse. The same SQL and driver serve the embedded engine and a server."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -38,7 +38,8 @@ class Engine(Protocol):
 
     def execute(self, sql: str, parameters: Parameters) -> None: ...
 
-    def insert(self, table: str, json_lines: bytes) -> None: ...
+    def insert(self, table: str, json_lines: bytes, columns: Sequence[str] = ()) -> None:
+        """Each line is an object or, where `columns` are given, an array of their values."""
 
     def close(self) -> None: ...
 
@@ -62,9 +63,10 @@ class DriverEngine:
         with self._client() as client:
             client.command(sql, dict(parameters or {}))
 
-    def insert(self, table: str, json_lines: bytes) -> None:
+    def insert(self, table: str, json_lines: bytes, columns: Sequence[str] = ()) -> None:
         with self._client() as client:
-            client.raw_insert(table, insert_block=json_lines, fmt="JSONEachRow")
+            layout = "JSONCompactEachRow" if columns else "JSONEachRow"
+            client.raw_insert(table, columns or None, json_lines, fmt=layout)
 
     def close(self) -> None:
         while self._idle:

@@ -6,6 +6,7 @@ They reach it over a Unix socket, whose address and key only the data folder's o
 import json
 import secrets
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Connection, Listener
@@ -56,8 +57,8 @@ class SharedEngine:
     def execute(self, sql: str, parameters: Parameters) -> None:
         self._call("execute", sql, parameters)
 
-    def insert(self, table: str, json_lines: bytes) -> None:
-        self._call("insert", table, json_lines)
+    def insert(self, table: str, json_lines: bytes, columns: Sequence[str] = ()) -> None:
+        self._call("insert", table, json_lines, columns)
 
     def close(self) -> None:
         """Each call has a connection of its own, so none is left."""

@@ -147,17 +147,18 @@ FROM session_rows FINAL WHERE live;
 
 CREATE OR REPLACE VIEW metrics $on_cluster AS
 WITH 'Array(Tuple(String, String, Nullable(Float64), String, String, String, String))' AS layout
-SELECT 'span' AS level, result.1 AS metric, result.3 AS value, result.2 AS unit, result.4 AS status,
-    result.5 AS reason, result.6 AS label, if(startsWith(result.7, '{'), result.7, '{}') AS details,
+SELECT 'span' AS level, result.1 AS metric, result.3 AS value, result.2 AS unit,
+    if(result.4 = '', 'ok', result.4) AS status, result.5 AS reason, result.6 AS label,
+    if(startsWith(result.7, '{'), result.7, '{}') AS details,
     service, session_id, trace_id, span_id, agent,
     time, final, revision
 FROM span_rows FINAL ARRAY JOIN JSONExtract(results, layout) AS result WHERE live
 UNION ALL
-SELECT 'session', result.1, result.3, result.2, result.4, result.5, result.6,
+SELECT 'session', result.1, result.3, result.2, if(result.4 = '', 'ok', result.4), result.5, result.6,
     if(startsWith(result.7, '{'), result.7, '{}'), service, session_id, '', '', '', time, final, revision
 FROM session_rows FINAL ARRAY JOIN JSONExtract(results, layout) AS result WHERE live
 UNION ALL
-SELECT 'agent', result.1, result.3, result.2, result.4, result.5, result.6,
+SELECT 'agent', result.1, result.3, result.2, if(result.4 = '', 'ok', result.4), result.5, result.6,
     if(startsWith(result.7, '{'), result.7, '{}'), service, session_id, '', '', share.agent, time, final, revision
 FROM session_rows FINAL ARRAY JOIN agents AS share
 ARRAY JOIN arrayConcat(arraySlice(JSONExtract(results, layout), 1, share.shared), JSONExtract(share.results, layout))
