@@ -8,7 +8,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from otelmetrics.config.telemetry import TelemetrySettings
 from otelmetrics.dialects import Normalizer
-from otelmetrics.model.span import decode_part, encode_part
+from otelmetrics.model.span import decode_part
 from otelmetrics.sessions.build import build_session
 from otelmetrics.sessions.trace import Trace
 
@@ -125,7 +125,7 @@ def parts_of(*items, **settings):
     """Requests or bare spans in their stored form, having been through the encoding that stores them."""
     normalizer = Normalizer(TelemetrySettings(**settings))
     requests = [request(item) if isinstance(item, Span) else item for item in items]
-    return [decode_part(encode_part(part)) for each in requests for part in normalizer.parts(each)]
+    return [decode_part(part.encoded) for each in requests for part in normalizer.parts(each)]
 
 
 def stored(item, **settings):

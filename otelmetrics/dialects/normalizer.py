@@ -32,16 +32,17 @@ class Normalizer:
 
     def parts(self, request: ExportTraceServiceRequest | ExportLogsServiceRequest) -> list[Part]:
         """One part for each trace in the request."""
+        protect = self._privacy.protect
         if isinstance(request, ExportTraceServiceRequest):
-            return [Part(trace_id, spans) for trace_id, spans in self._read_spans(request).items()]
+            return [protect(Part(trace_id, spans)) for trace_id, spans in self._read_spans(request).items()]
         by_trace = defaultdict(list)
         for trace_id, event in self._read_logs(request):
             by_trace[trace_id].append(event)
-        return [Part(trace_id, events=events) for trace_id, events in by_trace.items()]
+        return [protect(Part(trace_id, events=events)) for trace_id, events in by_trace.items()]
 
     def _read_spans(self, request: ExportTraceServiceRequest) -> dict[str, list[Span]]:
         by_trace = defaultdict(list)
-        read, fill, protect = self._reader.read, self._spans.read, self._privacy.protect
+        read, fill = self._reader.read, self._spans.read
         unrecognised = 0
         # Slices, because protobuf ends each loop over its own lists with a costly IndexError.
         for group in request.resource_spans[:]:
@@ -59,7 +60,7 @@ class Normalizer:
                     if shared_id or "session" in attributes.fields:
                         span.session_id = self._session_id(attributes, resource)
                     fill(source, attributes, span)
-                    by_trace[span.trace_id].append(protect(span))
+                    by_trace[span.trace_id].append(span)
         health.UNRECOGNISED.inc(unrecognised)
         return by_trace
 
@@ -74,9 +75,9 @@ class Normalizer:
                 event.session_id = self._session_id(attributes, resource)
                 self._deriver.derive(event)
                 if any(record.trace_id) and (event.span_id or event.evaluation):
-                    yield record.trace_id.hex(), self._privacy.protect(event)
+                    yield record.trace_id.hex(), event
                 elif event.evaluation and event.session_id:
-                    yield xxh3_128_hexdigest(event.session_id.encode()), self._privacy.protect(event)
+                    yield xxh3_128_hexdigest(event.session_id.encode()), event
 
     def _session_id(self, attributes: Attributes, resource: Attributes) -> str:
         session_id = attributes.text("session") or resource.text("session")

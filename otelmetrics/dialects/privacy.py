@@ -1,4 +1,4 @@
-"""The last thing done to a span or event before it can be written anywhere."""
+"""The last thing done to spans and events before they can be written anywhere."""
 
 import re
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from otelmetrics.config.telemetry import TelemetrySettings
 from otelmetrics.dialects.values import parse
-from otelmetrics.model.span import Evaluation, Event, Message, Span, ToolRequest
+from otelmetrics.model.span import Evaluation, Event, Message, Part, Span, ToolRequest
 
 Item = TypeVar("Item", Span, Event)
 
@@ -30,9 +30,15 @@ class Privacy:
         self._hides = bool(self._patterns) or not self._store_content
         self._surely_fits = min(self._max_length, MAX_ENCODED_BYTES)
 
-    def protect(self, item: Item) -> Item:
+    def protect(self, part: Part) -> Part:
         if self._hides:
-            item = self._hidden(item)
+            part = _mapped(part, self._hidden, self._hidden)
+        if len(part.encoded) <= self._surely_fits:
+            return part
+        fitted = _mapped(part, self._fitted, self._fitted)
+        return part if fitted == part else fitted  # the first is already encoded
+
+    def _fitted(self, item: Item) -> Item:
         if len(_encode(item)) <= self._surely_fits:
             return item
         length, count = self._max_length, _MAX_ITEMS
@@ -65,6 +71,10 @@ class Privacy:
 
     def _redacted_evaluation(self, evaluation: Evaluation) -> Evaluation:
         return Evaluation(self._redacted(evaluation.name), evaluation.score, self._redacted(evaluation.label))
+
+
+def _mapped(part: Part, span: Callable[[Span], Span], event: Callable[[Event], Event]) -> Part:
+    return Part(part.trace_id, list(map(span, part.spans)), list(map(event, part.events)))
 
 
 def _unescaped(found: re.Match[str]) -> str:

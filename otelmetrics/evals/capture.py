@@ -17,7 +17,7 @@ from otelmetrics.config.security import SecuritySettings, is_loopback
 from otelmetrics.config.settings import Settings, split_address
 from otelmetrics.dialects import Normalizer
 from otelmetrics.model.errors import UserError
-from otelmetrics.model.span import Part, decode_part, encode_part
+from otelmetrics.model.span import Part, decode_part
 from otelmetrics.receive.guard import Guard
 from otelmetrics.receive.http import create_app
 from otelmetrics.receive.intake import Intake
@@ -60,7 +60,7 @@ class Capture:
 
     def _keep(self, part: Part) -> None:
         with self._lock:
-            self._room -= len(encode_part(part))
+            self._room -= len(part.encoded)
             if self._room < 0:
                 self._overflowed.add(part.trace_id)
             else:

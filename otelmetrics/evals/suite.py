@@ -125,8 +125,7 @@ class Examiner:
         ids, times = (attempt.trace_id, attempt.span_id, ""), (attempt.start, attempt.end)
         span = new_span(ids, times, "suite case", attributes, attempt.failure)
         (part,) = self._normalizer.parts(new_request([span], *service))
-        part.spans[0].session_id = session_id
-        return part
+        return Part(part.trace_id, [replace(part.spans[0], session_id=session_id)])
 
     def _describe(self, case: Case, attempt: Attempt, root: Span) -> None:
         """A suite is about what the target returned and how long that took, whatever its model last said."""
@@ -158,7 +157,7 @@ class Examiner:
 
 
 def _protected(privacy: Privacy, text: str) -> str:
-    return privacy.protect(Span("", "", result=text)).result
+    return privacy.protect(Part("", [Span("", "", result=text)])).spans[0].result
 
 
 def _forget_the_inside(case: Case, why: str) -> None:

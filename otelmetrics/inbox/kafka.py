@@ -12,7 +12,7 @@ from otelmetrics.inbox.backlog import Backlog
 from otelmetrics.inbox.group import GroupMember, Message
 from otelmetrics.kafka import FRAMING_BYTES, Producer, Record
 from otelmetrics.model.errors import Overloaded
-from otelmetrics.model.span import Part, decode_part, encode_part
+from otelmetrics.model.span import Part, decode_part
 from otelmetrics.queue import GroupCommit
 
 log = logging.getLogger(__name__)
@@ -122,7 +122,7 @@ class KafkaInbox:
         topic, partition = message.partition
         try:
             if signal := self._signals.get(topic):
-                return [encode_part(part) for part in self._from_otlp(message.value, signal)]
+                return [part.encoded for part in self._from_otlp(message.value, signal)]
             decode_part(message.value)
             return [message.value.replace(b"\n", b"")]
         except Exception as error:  # whatever it is, the message would raise it again and block its partition
@@ -148,7 +148,7 @@ class KafkaInbox:
 
 
 def _split(part: Part, limit: int) -> Iterator[Record]:
-    key, value = part.trace_id.encode(), encode_part(part)
+    key, value = part.trace_id.encode(), part.encoded
     half = (len(part.spans) + len(part.events)) // 2
     if len(key) + len(value) + FRAMING_BYTES <= limit or not half:
         yield key, value

@@ -6,7 +6,7 @@ from pathlib import Path
 from xxhash import xxh3_128_intdigest
 
 from otelmetrics.health import INBOX_AGE, INBOX_DEPTH
-from otelmetrics.model.span import Part, decode_part, encode_part
+from otelmetrics.model.span import Part, decode_part
 from otelmetrics.queue import DurableQueue
 
 REMEMBERED_BYTES = 32 << 20
@@ -33,7 +33,7 @@ class SqliteInbox:
     async def append(self, parts: list[Part]) -> None:
         if not parts:
             return
-        encoded = list(map(encode_part, parts))
+        encoded = [part.encoded for part in parts]
         keys = list(map(xxh3_128_intdigest, encoded)) if self._queue.size < REMEMBERED_BYTES else []
         self._remembered.update(zip(keys, parts, strict=False))
         try:

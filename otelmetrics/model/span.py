@@ -5,6 +5,7 @@ renamed or given another meaning.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Literal, TypeVar
 
 from msgspec import Struct, json
@@ -119,12 +120,16 @@ class Event(Struct, omit_defaults=True, gc=False):
     schema_valid: bool | None = None
 
 
-class Part(Struct, omit_defaults=True, gc=False):
-    """What one request held of one trace: the unit of the inbox and of the store."""
+class Part(Struct, omit_defaults=True, frozen=True, dict=True):
+    """What one request held of one trace: the unit of the inbox and of the store. Nothing in it may be changed."""
 
     trace_id: str
     spans: list[Span] = []
     events: list[Event] = []
+
+    @cached_property
+    def encoded(self) -> bytes:
+        return json.encode(self)
 
 
 def without_history(
@@ -156,5 +161,4 @@ def answer_in(output: Sequence[Message]) -> Message | None:
     return output[-1] if output and not output[-1].tool_requests else None
 
 
-encode_part = json.Encoder().encode
 decode_part = json.Decoder(Part).decode

@@ -9,7 +9,7 @@ from otelmetrics.config.settings import Settings
 from otelmetrics.dialects import Normalizer
 from otelmetrics.metrics import Scorer
 from otelmetrics.model.archive import Revision
-from otelmetrics.model.span import Part, encode_part
+from otelmetrics.model.span import Part
 from otelmetrics.pipeline.judging import judge_stored
 from otelmetrics.receive.otlp import Decoded
 from otelmetrics.sessions.buffer import SessionBuffer
@@ -56,7 +56,7 @@ def load(database: Database, settings: Settings, parts: Iterable[Part]) -> Itera
     buffer = new_buffer(database, settings)
     batch, size = [], 0
     for part in parts:
-        batch.append(encoded := encode_part(part))
+        batch.append(encoded := part.encoded)
         size += len(encoded)
         if size >= BYTES_AN_INSERT:
             buffer.add(batch, 0)

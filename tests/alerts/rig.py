@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager
 
 from otelmetrics.config.settings import Settings
 from otelmetrics.metrics import Scorer
-from otelmetrics.model.span import encode_part
 from otelmetrics.pipeline.alerting import Alerting
 from otelmetrics.pipeline.batch import new_buffer
 from otelmetrics.pipeline.publish import Publisher
@@ -32,7 +31,7 @@ class Rig:
         self.buffer = new_buffer(database, settings, scorer)
 
     async def send(self, *items, close=False):
-        self.buffer.add([encode_part(part) for part in parts_of(*items)], 0)
+        self.buffer.add([part.encoded for part in parts_of(*items)], 0)
         while revision := self.buffer.refresh(0, close_all=close):
             await self.publisher.revision(revision)
 

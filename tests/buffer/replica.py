@@ -3,7 +3,6 @@
 from otelmetrics.config.limits import LimitSettings
 from otelmetrics.config.metrics import MetricSettings
 from otelmetrics.metrics import Scorer
-from otelmetrics.model.span import encode_part
 from otelmetrics.sessions.buffer import SessionBuffer
 from otelmetrics.store.archive import StoreArchive
 from otelmetrics.store.rows import RowFilter, read_rows
@@ -26,7 +25,7 @@ class Replica:
         )
 
     def store(self, *items):
-        self.buffer.add([encode_part(part) for part in parts_of(*items)], self.now)
+        self.buffer.add([part.encoded for part in parts_of(*items)], self.now)
 
     def send(self, *items):
         self.store(*items)

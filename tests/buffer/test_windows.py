@@ -1,6 +1,5 @@
 import pytest
 
-from otelmetrics.model.span import encode_part
 from tests.buffer.replica import IDLE, NOON, Replica
 from tests.spans import agent, chat, parts_of, request, span, tool
 
@@ -201,7 +200,7 @@ def test_a_full_buffer_has_room_for_the_next_batch(database):
     replica = Replica(database, buffer_bytes=bound)
     for batch in range(8):
         spans = [chat(1, trace=10 * batch + n + 1, session=f"s{batch}-{n}", user="word " * 800) for n in range(10)]
-        assert sum(len(encode_part(part)) for part in parts_of(*spans)) <= replica.buffer.batch_bytes
+        assert sum(len(part.encoded) for part in parts_of(*spans)) <= replica.buffer.batch_bytes
         replica.store(*spans)
         assert replica.buffer.size <= bound
         replica.tick()

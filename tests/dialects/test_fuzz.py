@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from otelmetrics.config.telemetry import TelemetrySettings
 from otelmetrics.dialects import Normalizer, conventions, events
-from otelmetrics.model.span import decode_part, encode_part
+from otelmetrics.model.span import decode_part
 from otelmetrics.sessions.build import build_session
 from otelmetrics.sessions.trace import Trace
 from tests.spans import log, logs_request, request, span
@@ -55,7 +55,7 @@ def survives(*requests):
     for normalizer in NORMALIZERS:
         trace = Trace("t")
         for part in (part for each in requests for part in normalizer.parts(each)):
-            assert decode_part(encode_part(part)) == part
+            assert decode_part(part.encoded) == part
             trace.add(part)
         session = build_session("s", [trace], max_spans=10_000)
         session.conversation()

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from otelmetrics.model.span import ToolRequest, encode_part
+from otelmetrics.model.span import ToolRequest
 from tests.spans import chat, log, logs_request, message, parts_of, request, stored, tool
 
 SECRET = "zoë@example.com"
@@ -35,8 +35,8 @@ def everywhere():
     "settings", [{"store_content": False}, {"redact": [SECRET]}, {"redact": [SECRET], "max_text_length": 8}]
 )
 def test_the_text_is_nowhere_in_the_output(settings):
-    assert all(b"example" in encode_part(part) for part in parts_of(*everywhere()))
-    written = b"".join(map(encode_part, parts_of(*everywhere(), **settings)))
+    assert all(b"example" in part.encoded for part in parts_of(*everywhere()))
+    written = b"".join(part.encoded for part in parts_of(*everywhere(), **settings))
     assert b"example" not in written
     assert "zoë".encode() not in written
 
@@ -76,4 +76,4 @@ def test_a_cut_is_marked():
 )
 def test_no_stored_span_passes_512_kb(build):
     (part,) = parts_of(build(), max_text_length=10**8)
-    assert len(encode_part(part)) < 512_000
+    assert len(part.encoded) < 512_000

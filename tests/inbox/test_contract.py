@@ -6,7 +6,7 @@ import pytest
 
 from otelmetrics.health import REGISTRY
 from otelmetrics.inbox.sqlite import SqliteInbox
-from otelmetrics.model.span import Event, Message, Part, encode_part
+from otelmetrics.model.span import Event, Message, Part
 from tests.inbox.parts import drain, kafka_inbox, part, peek
 from tests.kafka import eventually
 
@@ -39,7 +39,7 @@ async def test_parts_are_given_in_order_until_released(start):
     parts = [part(1, text=f"line\n{n} é") for n in range(3)]
     for each in parts:
         await inbox.append([each])
-    encoded = [encode_part(each) for each in parts]
+    encoded = [each.encoded for each in parts]
     released = await inbox.mark()
 
     assert await peek(inbox, 3) == encoded
