@@ -12,6 +12,7 @@ from otelmetrics.model.records import to_datetime
 from otelmetrics.model.row import Row
 from otelmetrics.store import rows as row_reading
 from otelmetrics.store import schema
+from otelmetrics.store.cohort import CORE
 from otelmetrics.store.database import Database
 from otelmetrics.store.opening import open_store, scratch_store
 from otelmetrics.store.rows import RowFilter, page_rows, read_rows
@@ -56,6 +57,13 @@ def test_the_metrics_view_has_exactly_the_current_rows(either):
     assert either.column("SELECT sum(value) FROM metrics WHERE level = 'span' AND metric = 'input_tokens'") == [300]
     assert either.column("SELECT (count(), sum(total_tokens)) FROM sessions") == [[3, 330]]
     assert either.column("SELECT (count(), sum(input_tokens)) FROM spans") == [[9, 300]]
+
+
+def test_the_narrow_columns_hold_the_values_that_queries_expect_there(database):
+    fill(database)
+    for narrow, whole in [("core", "values"), ("agent_cores[1]", "agents[1].values")]:
+        (core, values), *_ = database.column(f"SELECT ({narrow}, {whole}) FROM session_rows FINAL")
+        assert core == {name: values[name] for name in CORE}
 
 
 def test_any_text_is_a_session_id(either):

@@ -1,4 +1,4 @@
--- The first four tables are written every second. They merge more parts at a time than is usual, and have no
+-- The first four tables are written on every tick. They merge more parts at a time than is usual, and have no
 -- LowCardinality columns, as each of the two saves about 3% of a server's CPU.
 
 -- What each request held of each trace, as JSON. `part` is the hash of `data`, so a replay changes nothing.
