@@ -10,7 +10,7 @@ from otelmetrics.sessions.buffer import SessionBuffer
 from otelmetrics.sinks.delivery import deliver
 from otelmetrics.store.archive import StoreArchive
 from otelmetrics.store.database import Database
-from otelmetrics.store.sweep import save_watermark, unsettled_traces
+from otelmetrics.store.sweep import save_watermark, traces_out_of_step, unsettled_traces
 
 # Each tick has a fixed cost in queries. So a busy processor rests as long as it worked, and takes larger batches.
 SHORTEST_REST = 1.0
@@ -49,6 +49,12 @@ class Processor:
 
     async def close_sessions(self) -> None:
         async with self._turn:
+            await self._write_rows(close_all=True)
+
+    async def settle_races(self) -> None:
+        """Gives final rows to the sessions that two replicas wrote at once, without waiting for the sweep."""
+        async with self._turn:
+            self._buffer.revisit(await persistently(lambda: traces_out_of_step(self._database)))
             await self._write_rows(close_all=True)
 
     async def sweep(self, settle_seconds: float) -> None:

@@ -114,6 +114,8 @@ class Service(Gateway):
     async def flush(self) -> None:
         await self._recovered.wait()
         await self.processor.flush()
+        if self.settings.clickhouse.url:  # only a server is shared
+            await self.processor.settle_races()
         await self._write_population()
 
     async def drain(self) -> None:

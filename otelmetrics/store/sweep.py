@@ -28,12 +28,20 @@ def unsettled_traces(database: Database, settle_seconds: float) -> tuple[list[st
     What is newer than `settle_seconds` is left to the replica that is working on it. Times are ClickHouse's own, so
     the replicas' clocks do not matter.
     """
-    until = int(database.column("SELECT toUnixTimestamp(now())")[0] - settle_seconds)
-    since = int(database.recall(WATERMARK) or 0)
-    bounds = {"since": since, "until": until}
+    bounds = _bounds(database, settle_seconds)
     found = {*database.column(OUT_OF_STEP, bounds), *database.column(LEFT_OPEN, bounds)}
-    return sorted(found), max(since, until - OVERLAP_SECONDS)
+    return sorted(found), max(bounds["since"], bounds["until"] - OVERLAP_SECONDS)
+
+
+def traces_out_of_step(database: Database) -> list[str]:
+    """Up to this moment. A session that is merely open, perhaps in another replica, is not among them."""
+    return database.column(OUT_OF_STEP, _bounds(database, 0))
 
 
 def save_watermark(database: Database, watermark: int) -> None:
     database.remember(WATERMARK, str(watermark))
+
+
+def _bounds(database: Database, settle_seconds: float) -> dict[str, int]:
+    now = database.column("SELECT toUnixTimestamp(now())")[0]
+    return {"since": int(database.recall(WATERMARK) or 0), "until": int(now - settle_seconds)}

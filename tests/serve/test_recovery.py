@@ -9,6 +9,9 @@ from pathlib import Path
 import grpc
 import pytest
 
+from otelmetrics.config.settings import Settings
+from otelmetrics.store.opening import open_store
+from tests.buffer.replica import Replica
 from tests.clickhouse_front import Front
 from tests.server import Server, eventually, run
 from tests.spans import agent, chat, request, tool
@@ -43,6 +46,21 @@ def test_kill_loses_nothing_from_the_inbox_or_from_an_open_window(tmp_path):
         server.kill()
         server.start()
         eventually(lambda: final_tokens(server) == expected(40))
+
+
+@pytest.mark.slow
+def test_flush_repairs_a_race_between_replicas_and_leaves_their_open_sessions(tmp_path, clickhouse_url):
+    with (
+        Server(tmp_path, "--clickhouse", clickhouse_url, "--schedule", "off") as server,
+        open_store(Settings(clickhouse={"url": clickhouse_url})) as database,
+    ):
+        server.send(request(chat(1, session="s")))
+        server.flush()
+        other = Replica(database)
+        other.send(chat(1, trace=2, session="open"))
+        other.store(chat(1, trace=3, session="s"))  # as if the rows that it wrote for this had lost
+        server.flush()
+        assert final_tokens(server) == {"s": 200}
 
 
 @pytest.mark.slow
