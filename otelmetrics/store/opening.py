@@ -81,6 +81,8 @@ def scratch_store() -> Iterator[Database]:
 @contextmanager
 def _embedded(folder: Path, database: str) -> Iterator[Engine]:
     folder = folder.resolve()
+    if "?" in str(folder):  # chdb would take the rest for options, and store everything in another folder
+        raise UserError(f"the embedded ClickHouse cannot use a path that has '?' in it: {folder}")
     if _open_folders and _open_folders[0] != folder:
         raise UserError(f"one process can open one embedded store at a time, and {_open_folders[0]} is open")
     _open_folders.append(folder)

@@ -66,6 +66,15 @@ def test_the_narrow_columns_hold_the_values_that_queries_expect_there(database):
         assert core == {name: values[name] for name in CORE}
 
 
+def test_a_data_folder_that_the_engine_would_misread_is_refused(tmp_path):
+    with (
+        pytest.raises(UserError, match="has '\\?' in it"),
+        open_store(Settings(data_dir=tmp_path / "a?b"), create=True),
+    ):
+        pass
+    assert not (tmp_path / "a").exists()
+
+
 def test_any_text_is_a_session_id(either):
     replica = fill(either, ODD_IDS)
     replica.send(*(tool(9, trace=100 + n, session=id) for n, id in enumerate(ODD_IDS)))
