@@ -12,9 +12,10 @@ from otelmetrics.store.archive import StoreArchive
 from otelmetrics.store.database import Database
 from otelmetrics.store.sweep import save_watermark, traces_out_of_step, unsettled_traces
 
-# Each tick has a fixed cost in queries. So a busy processor rests as long as it worked, and takes larger batches.
-SHORTEST_REST = 1.0
-LONGEST_REST = 2.0
+# Each tick has a fixed cost in queries. So near its top rate a processor rests longer, and takes larger batches.
+REST_SECONDS = 1.0
+BUSY_REST_SECONDS = 2.0
+BUSY_TICK_SECONDS = 1.5
 
 
 class Processor:
@@ -34,7 +35,8 @@ class Processor:
                 taken = await self._store_spans()
                 await self._write_rows()
             if taken < 0.75 * self._buffer.batch_bytes:  # else more is likely to be waiting
-                await asyncio.sleep(min(max(time.monotonic() - started, SHORTEST_REST), LONGEST_REST))
+                busy = time.monotonic() - started > BUSY_TICK_SECONDS
+                await asyncio.sleep(BUSY_REST_SECONDS if busy else REST_SECONDS)
 
     async def flush(self) -> None:
         """Returns once all that is acknowledged has final rows."""

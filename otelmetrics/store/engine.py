@@ -31,6 +31,8 @@ SESSION_SETTINGS = {
 # ClickHouse's allocator is tuned for a large server. One arena that keeps freed pages for a while lets each batch
 # reuse the last one's memory, instead of faulting in new pages.
 ALLOCATOR_OPTIONS = "narenas:1,percpu_arena:disabled,dirty_decay_ms:20000,oversize_threshold:0"
+# At its usual pace, the engine's check of its own memory is a quarter of an idle server's CPU.
+EMBEDDED_OPTIONS = {"memory_worker_period_ms": 1000}
 
 
 class Engine(Protocol):
@@ -106,7 +108,7 @@ def embedded_engine(path: Path, database: str) -> DriverEngine:
     def connect(**options: Any) -> "Client":
         import clickhouse_connect
 
-        return clickhouse_connect.get_client(interface="chdb", path=str(path), **options)
+        return clickhouse_connect.get_client(interface="chdb", path=str(path), chdb_options=EMBEDDED_OPTIONS, **options)
 
     return DriverEngine(connect, database)
 
