@@ -1,6 +1,7 @@
 """What every sink shares: retries, their accounting, and a place for records that will never be taken."""
 
 import asyncio
+import gc
 import logging
 import random
 import re
@@ -45,6 +46,8 @@ async def deliver(sink: str, attempt: Callable[[], Awaitable[T]], patience: floa
                     log.warning("Sink %s is failing, and will be retried: %s", sink, _describe(error))
             await asyncio.sleep(delay * random.uniform(0.5, 1))
             delay = min(2 * delay, _LONGEST_DELAY)
+            # A client's errors form cycles that hold the attempt's batch, and a server seldom collects by itself.
+            gc.collect(1)
     finally:
         waiting.remove(started)
     if sink in _down and (delay > _FIRST_DELAY or not waiting):

@@ -127,7 +127,7 @@ def test_a_minute_without_clickhouse_under_load_leaves_memory_flat(tmp_path, fro
                 memory.append(resident_mb(server))
             waiting_mb = server.series("otelmetrics_inbox_depth") / 2**20
         print(f"{3 * sent} spans, {waiting_mb:.0f} MB in the inbox, memory {[round(each) for each in memory]} MB")
-        assert max(memory[2:]) - memory[1] < min(40, waiting_mb / 2)
+        assert max(memory[2:]) - memory[1] < min(20, waiting_mb / 2)
         server.flush()
         assert final_tokens(server) == expected(sent)
 

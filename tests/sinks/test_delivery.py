@@ -1,4 +1,6 @@
 import asyncio
+import gc
+import weakref
 
 from otelmetrics.health import REGISTRY
 from otelmetrics.sinks.delivery import SetAside, deliver
@@ -24,6 +26,24 @@ async def test_an_outage_is_retried_counted_and_logged_once_without_secrets(capl
     (warning,) = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
     assert "OSError 'no route to https://..." in warning
     assert "hunter2" not in warning and warning.isprintable()
+
+
+async def test_a_failed_attempt_gives_up_its_batch_before_the_next(request):
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    batches, held = [], []
+
+    def attempt():
+        held.append(sum(batch() is not None for batch in batches))
+        batch = {"span"}
+        batches.append(weakref.ref(batch))
+        if len(batches) < 4:
+            error = OSError("down")  # as in urllib3, the frame holds the error, whose traceback holds the frame
+            raise error
+
+    await deliver("leaky", lambda: asyncio.to_thread(attempt))
+
+    assert held == [0, 0, 0, 0]
 
 
 async def test_cancelling_ends_the_retries_and_the_lag():
