@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec import Struct
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
-from otelmetrics.dialects.dialect import Dialect
+from otelmetrics.dialects.dialect import Dialect, applying
 from otelmetrics.dialects.dimensions import DimensionReader, Places
 from otelmetrics.dialects.flattened import Slots, find_slots
 from otelmetrics.dialects.unread import find_unread
@@ -22,7 +23,7 @@ class Layout:
         self, common: Dialect, dialects: Sequence[Dialect], scope: str, keys: tuple[str, ...], dimensions: Places | None
     ) -> None:
         self.dimensions = dimensions
-        dialects = [dialect for dialect in dialects if dialect.applies(scope, keys)]
+        dialects = applying(dialects, scope, keys)
         position = {key: index for index, key in enumerate(keys)}
         self.recognised = bool(dialects)
         self.quoted = any(dialect.quoted for dialect in dialects)
@@ -54,15 +55,12 @@ class Layout:
         return {keys[index] for _, index in places}, {name for name, _ in places}
 
 
-class Attributes:
+class Attributes(Struct, gc=False):
     """The attributes of one span, event, log record or resource. A value is decoded only when it is asked for."""
 
-    __slots__ = ("_items", "fields", "layout")
-
-    def __init__(self, items: Sequence[KeyValue], layout: Layout) -> None:
-        self._items = items
-        self.layout = layout
-        self.fields = layout.fields
+    _items: Sequence[KeyValue]
+    layout: Layout
+    fields: dict[str, list[int]]  # the layout's
 
     def at(self, index: int) -> str:
         """Any value as text: a structured one as JSON."""
@@ -101,12 +99,15 @@ class Attributes:
 
     def number(self, field: str) -> float | None:
         for index in self.fields.get(field, ()):
-            if (number := as_number(plain(self._items[index].value))) is not None:
+            value = self._items[index].value
+            if (number := as_number(value.double_value or plain(value))) is not None:
                 return number
         return None
 
     def count(self, field: str) -> int | None:
-        for index in self.fields.get(field, ()):
+        if field not in self.fields:
+            return None
+        for index in self.fields[field]:
             value = self._items[index].value
             whole = value.int_value
             if 0 < whole < 1 << 32 or (not whole and value.HasField("int_value")):
@@ -150,4 +151,4 @@ class AttributeReader:
             self._cached_characters += 1000 + sum(len(key) + 100 for key in keys)
             if self._cached_characters > _MAX_CACHED_CHARACTERS:
                 self._layouts, self._cached_characters = {}, 0
-        return Attributes(items, layout)
+        return Attributes(items, layout, layout.fields)

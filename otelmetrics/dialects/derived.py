@@ -17,10 +17,11 @@ class Deriver:
         self._validator = None if schema is None else timed_validator(schema)
 
     def derive(self, item: Span | Event) -> None:
-        if asked := _question(item):
+        if item.input and (asked := _question(item)):
             item.input_hash = digest(asked)
         if item.output:
-            item.output = _with_final_answer(item.output)
+            if item.output[-1].tool_requests:
+                item.output = _with_final_answer(item.output)
             if self._validator and (answer := answer_in(item.output)) and answer.text:
                 item.schema_valid = self._is_valid(answer.text)
 

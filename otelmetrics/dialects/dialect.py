@@ -1,4 +1,4 @@
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -31,5 +31,12 @@ class Dialect:
     classify: Hook | None = None  # corrects the kind and the names, before content is read
     refine: Hook | None = None  # corrects the rest
 
-    def applies(self, scope: str, keys: tuple[str, ...]) -> bool:
-        return any(part in scope for part in self.scopes) or any(key.startswith(self.markers) for key in keys)
+
+def applying(dialects: Iterable[Dialect], scope: str, keys: Iterable[str] = ()) -> list[Dialect]:
+    """Each length of a flattened history has keys of its own, so this is asked often."""
+    lines = "\n" + "\n".join(keys)
+    return [
+        each
+        for each in dialects
+        if any(part in scope for part in each.scopes) or any(f"\n{marker}" in lines for marker in each.markers)
+    ]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from msgspec import defstruct, json
 
 from otelmetrics.config.settings import Settings
-from otelmetrics.dialects.dialect import Dialect
+from otelmetrics.dialects.dialect import Dialect, applying
 from otelmetrics.dialects.values import as_text, is_placeholder, parse
 from otelmetrics.model.errors import UserError
 from otelmetrics.model.session import SENT_ID
@@ -96,7 +96,7 @@ class DimensionReader:
         self._decoder, self._no_members = json.Decoder(members), members()
 
     def locate(self, scope: str, keys: Sequence[str]) -> Places | None:
-        dialects = [dialect for dialect in self._particular if dialect.applies(scope, tuple(keys))]
+        dialects = applying(self._particular, scope, keys)
         misused = [key for dialect in dialects for key in dialect.misused]
         misused += ["gen_ai.prompt.name"] if "mcp.method.name" in keys else []
         known = ((index, key) for index, key in enumerate(keys) if key in self._keys and key not in misused)

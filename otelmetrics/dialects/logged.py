@@ -10,7 +10,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from otelmetrics.dialects import conventions
 from otelmetrics.dialects.attributes import Attributes
-from otelmetrics.dialects.dialect import Dialect
+from otelmetrics.dialects.dialect import Dialect, applying
 from otelmetrics.dialects.events import EVALUATION
 from otelmetrics.model.span import Span
 
@@ -32,7 +32,7 @@ def emitter_of(record: LogRecord, attributes: Attributes, sender: str) -> tuple[
 
 @lru_cache(256)
 def tracing_itself(scope: str) -> Dialect | None:
-    return next((dialect for dialect in _EMITTERS if dialect.internal and dialect.applies(scope, ())), None)
+    return next((dialect for dialect in applying(_EMITTERS, scope) if dialect.internal), None)
 
 
 def timed(name: str, attributes: Attributes, time: int, observed: int) -> otlp.Span:

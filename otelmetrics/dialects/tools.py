@@ -7,7 +7,7 @@ from otelmetrics.dialects.values import as_name, as_text, digest, parse
 from otelmetrics.model.span import Span
 
 FINAL_ANSWER_TOOLS = ("final_answer", "final_result", "final_output", "set_model_response")
-_BUILT_IN_TOOLS = (*FINAL_ANSWER_TOOLS, "transfer_to_agent", "handoff_to_agent", "(merged tools)", "(merged)")
+_BUILT_IN_TOOLS = {*FINAL_ANSWER_TOOLS, "transfer_to_agent", "handoff_to_agent", "(merged tools)", "(merged)"}
 _CALL_KEYS = {"args", "kwargs", "sanitize_inputs_outputs"}
 _MESSAGE_REPR = re.compile(r"""content=(['"])(.*)\1 (?:name|id|tool_call_id)='""", re.DOTALL)
 _ERROR_REPRS = ("isError=True", "'isError': True")

@@ -8,9 +8,10 @@ Unread = tuple[tuple[str, str], ...]  # each a field, and the key that looks lik
 
 OF_SESSIONS = ("session", "user")
 MOST_OF_A_SPAN = 12
+_LONGEST_NAME = 100
 
 # A key with other characters, or with a number in it, may hold data. Only names are kept.
-_NAME = re.compile(r"(?!.*\d\d)(?!.*[./:]\d)[A-Za-z_][\w./:-]{1,99}", re.ASCII)
+_NAME = re.compile(r"(?!.*\d\d)(?!.*[./:]\d)[A-Za-z_][\w./:-]+", re.ASCII)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # OpenTelemetry's own namespaces, in which these words mean other things.
 _ELSEWHERE = re.compile(
@@ -41,12 +42,18 @@ def find_unread(keys: Iterable[str], known: Container[str], given: Container[str
     """`known` are the keys that are read, and `given` the fields that they give."""
     found = []
     for key in keys:
-        if key not in known and _NAME.fullmatch(key) and not _ELSEWHERE.match(key):
-            words = f" {' '.join(_WORD.findall(key)).lower()} "
-            field = next((field for field, looks in _LOOKS.items() if looks.match(words)), None)
-            if field and field not in given and not (field.endswith("_tokens") and "usage_json" in given):
-                found.append((field, key))
+        field = key not in known and len(key) <= _LONGEST_NAME and _looks_like(key)
+        if field and field not in given and not (field.endswith("_tokens") and "usage_json" in given):
+            found.append((field, key))
     return tuple(sorted(found)[:MOST_OF_A_SPAN])
+
+
+@lru_cache(4096)
+def _looks_like(key: str) -> str:
+    if not _NAME.fullmatch(key) or _ELSEWHERE.match(key):
+        return ""
+    words = f" {' '.join(_WORD.findall(key)).lower()} "
+    return next((field for field, looks in _LOOKS.items() if looks.match(words)), "")
 
 
 @lru_cache(1024)

@@ -12,8 +12,10 @@ MAX_NAME = 512
 _MAX_DEPTH = 32
 _MAX_NUMBER = 1e12
 # What instrumentation writes where content capture is off.
-_PLACEHOLDERS = ("<elided>", "__REDACTED__", "[REDACTED]", "<not specified>", "<not serializable>")
+_PLACEHOLDERS = {"<elided>", "__REDACTED__", "[REDACTED]", "<not specified>", "<not serializable>"}
+_LONGEST_PLACEHOLDER = max(map(len, _PLACEHOLDERS))
 _NULLS = {"", "none", "null", "nil", "<nil>", "undefined", "nan", "n/a", "unknown", "[object object]", str(UUID(int=0))}
+_NULL_LENGTHS = set(map(len, _NULLS))
 _ESCAPES = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
 _ANY = json.Decoder()
 _encode = json.Encoder().encode
@@ -45,7 +47,7 @@ def parse(text: str | Raw, decoder: json.Decoder[Any] = _ANY) -> Any:
 
 def as_text(value: object, *, sort_keys: bool = False) -> str:
     if isinstance(value, str):
-        return "" if value in _PLACEHOLDERS else value
+        return "" if len(value) <= _LONGEST_PLACEHOLDER and value in _PLACEHOLDERS else value
     try:
         text = (_encode_sorted if sort_keys else _encode)(value).decode()
     except RecursionError:
@@ -55,7 +57,7 @@ def as_text(value: object, *, sort_keys: bool = False) -> str:
 
 def is_placeholder(text: str) -> bool:
     """Code that has no value often sends the text of its language's null."""
-    return len(text) <= 36 and text.lower() in _NULLS
+    return len(text) in _NULL_LENGTHS and text.lower() in _NULLS
 
 
 def as_name(value: object) -> str:
@@ -63,7 +65,7 @@ def as_name(value: object) -> str:
 
 
 def as_number(value: object) -> float | None:
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
+    if isinstance(value, bool) or not isinstance(value, (int, float, str)):
         return None
     try:
         number = float(value)

@@ -88,7 +88,7 @@ def workflow_efficiency(session: Session, context: Context) -> Computed:
 def cycles_count(session: Session, _: Context) -> Computed:
     if not session.tools_traced:
         return NO_TOOL_SPANS
-    return _cycles(session.steps) or 0
+    return (_may_cycle(session) and _cycles(session.steps)) or 0
 
 
 @metric(
@@ -101,10 +101,15 @@ def cycles_count(session: Session, _: Context) -> Computed:
 def turn_cycles(session: Session, _: Context) -> Computed:
     if not session.tools_traced:
         return NO_TOOL_SPANS
-    if len(session.tool_calls) + len(session.agent_runs) < _SHORTEST_CYCLE:
+    if not _may_cycle(session):
         return 0
-    looping = filter(None, (_cycles(turn.steps, _progress(turn.steps)) for turn in session.turns))
+    repeating = [turn.steps for turn in session.turns if _cycles(turn.steps)]
+    looping = filter(None, (_cycles(steps, _progress(steps)) for steps in repeating))
     return max(looping, key=lambda cycles: cycles.value, default=0)
+
+
+def _may_cycle(session: Session) -> bool:
+    return len(session.tool_calls) + len(session.agent_runs) >= _SHORTEST_CYCLE
 
 
 def _progress(steps: list[Step]) -> set[int]:
@@ -130,6 +135,8 @@ def _cycles(steps: list[Step], progress: Container[int] = ()) -> Value | None:
         if step.kind in ("agent", "tool") and (not names or names[-1] != step.name):
             moves.append(step)
             names.append(step.name)
+    if len(names) - len(set(names)) < _SHORTEST_CYCLE / 2:
+        return None
     cycles = count_cycles([id(move) if id(move) in progress else move.name for move in moves])
     if cycles.first is None:
         return None

@@ -66,6 +66,14 @@ def _follows(held: HeldTrace) -> bool:
     return held.trace.sender.is_plain or held.trace.lone_call is not None
 
 
+def _is_contested(session_id: str, traces: list[Trace]) -> bool:
+    """Nearly always one app sent it all, which is quicker to see than who sent each trace."""
+    apps = {(span.service, span.environment) for trace in traces for span in trace.spans.values()}
+    if len(apps) == 1 and not any(trace.events for trace in traces):
+        return False
+    return is_contested(session_id, [trace.sender for trace in traces])
+
+
 def _was_sent_by(deletion: Deletion, sender: Sender) -> bool:
     environments = {deletion.environment, sender.environment} - {""}
     return len(environments) < 2 and (deletion.service in ("", *sender.services) or is_unique(deletion.id))
@@ -123,8 +131,8 @@ class _Search:
         for session_id, traces in self._claimants().items():
             if session_id in self._contested:
                 continue
-            senders, expired = [trace.sender for trace in traces], self._expired_senders([session_id])
-            if session_id in self._deleted or expired or is_contested(session_id, senders):
+            expired = session_id in self._found.states and self._expired_senders([session_id])
+            if session_id in self._deleted or expired or _is_contested(session_id, traces):
                 self._contested.add(session_id)
                 contested.append(session_id)
         if not (names := set(self._archive.namesakes(contested))):

@@ -1,4 +1,5 @@
-from functools import cached_property
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
 from msgspec import json
 
@@ -8,17 +9,18 @@ from otelmetrics.sessions.resolve import Resolved, resolve
 from otelmetrics.sessions.tree import Node, top_down
 
 _encode = json.Encoder().encode
-_CACHED = (
-    "claims",
-    "session_id",
-    "agentic",
-    "sender",
-    "missing_parent",
-    "model_spans",
-    "lone_call",
-    "resolved",
-    "_nodes",
-)
+T = TypeVar("T")
+
+
+class _Kept(Generic[T]):
+    """As `cached_property`, whose lock in Python 3.11 costs more than most of what is kept here."""
+
+    def __init__(self, compute: Callable[["Trace"], T]) -> None:
+        self._compute, self._name = compute, compute.__name__
+
+    def __get__(self, trace: "Trace", _: object = None) -> T:
+        value = trace.__dict__[self._name] = self._compute(trace)
+        return value
 
 
 class Trace:
@@ -37,16 +39,18 @@ class Trace:
                 spans[span.span_id] = max(known, span, key=_completeness)
         for event in part.events:
             self.events[_encode(event)] = event
-        for name in _CACHED:
-            self.__dict__.pop(name, None)
+        self.__dict__ = {"id": self.id, "spans": spans, "events": self.events}  # all else is worked out again
 
-    @cached_property
+    @_Kept
     def claims(self) -> set[str]:
         """Every session id that a span or an event names."""
         claims = {span.session_id for span in self.spans.values()}
-        return (claims | {event.session_id for event in self.events.values()}) - {""}
+        if self.events:
+            claims |= {event.session_id for event in self.events.values()}
+        claims.discard("")
+        return claims
 
-    @cached_property
+    @_Kept
     def session_id(self) -> str:
         """The outermost span's claim, or an empty string."""
         if len(self.claims) > 1:
@@ -59,11 +63,11 @@ class Trace:
                 return min(ranked)[-1]
         return min(self.claims, default="")
 
-    @cached_property
+    @_Kept
     def agentic(self) -> bool:
         return any(span.kind != "other" for span in self.spans.values())
 
-    @cached_property
+    @_Kept
     def sender(self) -> Sender:
         """By its first span that is a call or a run, as a session's service is. An environment on a span wins."""
         found = [(span.kind == "other", span.start, span.service, span.environment) for span in self.spans.values()]
@@ -77,16 +81,16 @@ class Trace:
         environment = min(stated)[2] if stated else environment or max(each[3] for each in found)
         return Sender(is_plain, start, service, environment, frozenset([each[2] for each in found]))
 
-    @cached_property
+    @_Kept
     def missing_parent(self) -> bool:
         spans = self.spans
-        return any(span.parent_id and span.parent_id not in spans and not span.remote_parent for span in spans.values())
+        return any(span.parent_id and not span.remote_parent for span in spans.values() if span.parent_id not in spans)
 
-    @cached_property
+    @_Kept
     def model_spans(self) -> list[Span]:
         return [span for span in self.spans.values() if span.kind == "llm"]
 
-    @cached_property
+    @_Kept
     def lone_call(self) -> Span | None:
         """The model span, where the trace has no session id and is only that span and plain children of it."""
         if self.claims or len(self.model_spans) != 1:
@@ -96,12 +100,12 @@ class Trace:
         plain = all(span.kind == "other" and span.parent_id in self.spans for span in others)
         return call if plain and call.parent_id not in self.spans else None
 
-    @cached_property
+    @_Kept
     def resolved(self) -> Resolved:
         """Shared between sessions built from this trace, so never to be changed."""
         return resolve(self._nodes, [self.events[key] for key in sorted(self.events)])
 
-    @cached_property
+    @_Kept
     def _nodes(self) -> list[Node]:
         return top_down(self.spans)
 

@@ -17,22 +17,23 @@ def top_down(spans: Mapping[str, Span]) -> list[Node]:
             children[span.parent_id].append(span)
         else:
             nodes.append((span, -1, 0))
-
-    def descend(position: int) -> None:
-        while position < len(nodes):
-            span, _, depth = nodes[position]
-            for child in children.pop(span.span_id, ()):
-                nodes.append((child, position, depth + 1))
-            position += 1
-
-    descend(0)
+    _descend(nodes, 0, children)
     for parent_id in sorted(children):
         if parent_id in children:
             root = _lowest_in_cycle(spans, parent_id)
             children[root.parent_id].remove(root)
             nodes.append((root, -1, 0))
-            descend(len(nodes) - 1)
+            _descend(nodes, len(nodes) - 1, children)
     return nodes
+
+
+def _descend(nodes: list[Node], position: int, children: dict[str, list[Span]]) -> None:
+    while children and position < len(nodes):
+        span, _, depth = nodes[position]
+        if span.span_id in children:
+            for child in children.pop(span.span_id):
+                nodes.append((child, position, depth + 1))
+        position += 1
 
 
 def _lowest_in_cycle(spans: Mapping[str, Span], span_id: str) -> Span:

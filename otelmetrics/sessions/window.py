@@ -14,7 +14,7 @@ GROWTH_SHARE = 1 / 4
 SECONDS_A_SPAN = 0.002
 # Bounds on one refresh, and so on its memory.
 SPANS_A_REFRESH = 20_000
-NEW_TRACES_A_REFRESH = 2_000
+NEW_TRACES_A_REFRESH = 4_000
 
 
 @dataclass(slots=True)

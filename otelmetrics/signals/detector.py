@@ -32,6 +32,7 @@ class Detector:
         self._disabled = set(settings.signals.disabled)
         self._broken: set[str] = set()
         self.kinds = BUILT_IN + scorer.signal_plugins
+        self._enabled = [(kind, kind.find) for kind in self.kinds if kind.find and kind.name not in self._disabled]
         names = [kind.name for kind in self.kinds]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise UserError(f"a plugin declares the signal {twice}, and there is one of that name already")
@@ -49,17 +50,17 @@ class Detector:
         """Also whether every signal could be asked, without which finding none does not mean that all is well."""
         found: list[tuple[SignalKind, Signal]] = []
         whole = True
-        for kind in self.kinds:
-            if kind.find and kind.name not in self._disabled:
-                try:
-                    found += [(kind, each) for each in kind.find(session, self._context)]
-                except TooSlow:  # which has been logged
-                    whole = False
-                except (Exception, SystemExit):
-                    whole = False
-                    if kind.name not in self._broken:
-                        self._broken.add(kind.name)
-                        log.exception("Signal %s failed, first on session %r", kind.name, session.id[:200])
+        for kind, find in self._enabled:
+            try:
+                if signals := [*find(session, self._context)]:
+                    found += [(kind, each) for each in signals]
+            except TooSlow:  # which has been logged
+                whole = False
+            except (Exception, SystemExit):
+                whole = False
+                if kind.name not in self._broken:
+                    self._broken.add(kind.name)
+                    log.exception("Signal %s failed, first on session %r", kind.name, session.id[:200])
         if not found:
             return [], whole
         found = [(kind, each) for kind, each in found if f"{kind.name}:{each.subject}" not in self._disabled]

@@ -1,7 +1,7 @@
 """Calls and runs that failed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from otelmetrics.metrics.retries import longest_streak
 from otelmetrics.model.causes import cause_of, is_error
@@ -23,7 +23,7 @@ def went_wrong(call: Step) -> bool:
     "tool, such as its shell.",
 )
 def tool_error(session: Session, _: Context) -> Iterator[Signal]:
-    return _failures(session, "tool", lambda call: call.failed)
+    return _failures(session, "tool", {id(call) for call in session.tool_calls if call.failed})
 
 
 @signal(
@@ -33,7 +33,7 @@ def tool_error(session: Session, _: Context) -> Iterator[Signal]:
     "`Error: ...`. Serious unless a later call of that tool worked.",
 )
 def error_result(session: Session, _: Context) -> Iterator[Signal]:
-    return _failures(session, "tool", lambda call: not call.failed and went_wrong(call))
+    return _failures(session, "tool", {id(call) for call in session.tool_calls if not call.failed and went_wrong(call)})
 
 
 @signal(
@@ -42,18 +42,21 @@ def error_result(session: Session, _: Context) -> Iterator[Signal]:
     description="A retrieval failed. Serious unless a later retrieval worked.",
 )
 def retriever_error(session: Session, _: Context) -> Iterator[Signal]:
-    return _failures(session, "retrieval", lambda call: call.failed)
+    return _failures(
+        session, "retrieval", {id(each) for each in session.steps if each.failed and each.kind == "retrieval"}
+    )
 
 
-def _failures(session: Session, kind: str, is_meant: Callable[[Step], bool]) -> Iterator[Signal]:
-    if not any(step.kind == kind and is_meant(step) for step in session.steps):
+def _failures(session: Session, kind: str, meant: set[int]) -> Iterator[Signal]:
+    """Of the calls of one kind, by `id()`."""
+    if not meant:
         return
     worked: set[str] = set()
     for turn in reversed(session.turns):
         over = is_over(session, turn)
         for call in (step for step in reversed(turn.steps) if step.kind == kind):
             name = call.name if kind == "tool" else ""  # one retriever can stand in for another
-            if is_meant(call):
+            if id(call) in meant:
                 serious = over and name not in worked and not call.span.routine
                 yield Signal(call, call.name, cause_of(call.span), serious=serious)
             elif not went_wrong(call) and not call.span.declined:

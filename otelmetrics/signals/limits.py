@@ -16,9 +16,10 @@ SERIOUS_MULTIPLE = 10
     description="A call filled `metrics.pressure_threshold` of its model's context window. Minor.",
 )
 def full_context(session: Session, context: Context) -> Iterator[Signal]:
+    threshold = context.settings.metrics.pressure_threshold
     for call in session.llm_calls:
         tokens, window = context_use(call, context.pricing)
-        if tokens and window and tokens / window >= context.settings.metrics.pressure_threshold:
+        if tokens and window and tokens / window >= threshold:
             yield Signal(call, call.name)
 
 

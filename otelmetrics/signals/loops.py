@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import takewhile
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from otelmetrics.model.session import Session, Step, Turn
 from otelmetrics.model.signal import Signal, signal
@@ -20,7 +21,7 @@ _MOST_DEPTH = 50
 _WAITING = re.compile(r"(?i)pending|queued|running|waiting|processing|in.progress|not.ready|try.again")
 
 
-class _Move(NamedTuple):
+class _Move(Struct, gc=False):
     step: Step
     name: str
     key: Hashable | None  # equal for moves that bring nothing new; None for one that does, or may
@@ -64,9 +65,12 @@ def _runs(turns: list[Turn]) -> list[list[Turn]]:
 def _loops(moves: list[_Move], lengths: tuple[int, int], crash: Step | None) -> Iterator[Signal]:
     """`crash` is the last call of a run that then failed. As a loop's evidence, it explains that failure."""
     minor, serious = lengths
+    keys = [move.key for move in moves if move.key is not None]
+    if len(keys) - len(set(keys)) < minor:
+        return
     seen: Counter[Hashable] = Counter()
     stale: list[_Move] = []
-    for move in [*moves, None] if len(moves) > minor else ():
+    for move in [*moves, None]:
         if move and move.key in seen:
             stale.append(move)
         else:
@@ -90,12 +94,12 @@ def _content(call: Step) -> tuple[str, str, str] | None:
 
 def _tool_moves(calls: list[Step], *, over: bool) -> list[_Move]:
     """Failures are left to the signals of errors."""
-    moves = [_Move(call, call.name, _content(call)) for call in calls if call.kind == "tool"]
-    if len({move.key for move in moves} - {None}) == sum(move.key is not None for move in moves):
+    tools = [call for call in calls if call.kind == "tool"]
+    if len(tools) - len(set(map(_content, tools))) < OF_CALLS[0]:
         return []
-    moves = [move for move in moves if not went_wrong(move.step)]
+    moves = [_Move(call, call.name, _content(call)) for call in tools if not went_wrong(call)]
     polled = _polled(moves, over=over)
-    return [move._replace(key=None) if move.key in polled else move for move in moves]
+    return [_Move(move.step, move.name, None) if move.key in polled else move for move in moves]
 
 
 def _polled(moves: list[_Move], *, over: bool) -> set[Hashable]:

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import unquote, urlsplit
 
+from msgspec import json
+
 from otelmetrics.config.store import ClickHouseSettings
 from otelmetrics.model.errors import StoreUnusable
 from otelmetrics.store.consistency import QUORUM_SETTINGS, REPLICA_SETTINGS, ConsistentEngine
@@ -38,6 +40,7 @@ SESSION_SETTINGS = {
 ALLOCATOR_OPTIONS = "narenas:1,percpu_arena:disabled,dirty_decay_ms:20000,oversize_threshold:0"
 # At its usual pace, the engine's check of its own memory is a quarter of an idle server's CPU.
 EMBEDDED_OPTIONS = {"memory_worker_period_ms": 1000}
+_LARGE_INSERT = 1 << 20
 
 
 class Engine(Protocol):
@@ -119,9 +122,20 @@ class _EmbeddedEngine(DriverEngine):
         with self._client() as client, tempfile.TemporaryFile() as file:
             file.write(json_lines)
             file.seek(0)
-            client.raw_query(
-                f"INSERT INTO {table} {listed} FROM INFILE '/dev/fd/{file.fileno()}' FORMAT {_layout(columns)}"
-            )
+            path = f"/dev/fd/{file.fileno()}"
+            if columns and len(json_lines) > _LARGE_INSERT:
+                source = f"SELECT * FROM file('{path}', {_layout(columns)}, %(types)s)"
+                client.raw_query(f"INSERT INTO {table} {listed} {source}", {"types": self._plain_types(table, columns)})
+            else:
+                client.raw_query(f"INSERT INTO {table} {listed} FROM INFILE '{path}' FORMAT {_layout(columns)}")
+
+    def _plain_types(self, table: str, columns: Sequence[str]) -> str:
+        """Text is read twice as fast as LowCardinality, and is then converted a column at a time."""
+        described = self.select(
+            f"DESCRIBE {table} SETTINGS describe_compact_output = 1", None, "JSONCompactEachRow", False
+        )
+        types = dict(json.Decoder(tuple[str, str]).decode_lines(described))
+        return ", ".join(f"`{name}` {types[name]}" for name in columns).replace("LowCardinality(String)", "String")
 
 
 def _layout(columns: Sequence[str]) -> str:
