@@ -1,3 +1,4 @@
 from otelmetrics.cli import main
 
-main()
+if __name__ == "__main__":  # a process that normalises spans imports this too
+    main()

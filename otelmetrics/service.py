@@ -3,27 +3,25 @@
 import asyncio
 import logging
 import time
-from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime
-from functools import partial
 
 from otelmetrics import health, slim
 from otelmetrics.alerts.job import Alerting
 from otelmetrics.batch import erase, in_batches, new_buffer
 from otelmetrics.config.settings import Settings
-from otelmetrics.dialects import Normalizer
 from otelmetrics.dialects.hash_key import with_hash_key
 from otelmetrics.expiry import keep_expiring
 from otelmetrics.folders import remove_abandoned_scratch, restrict
 from otelmetrics.ingest.inbox import Inbox
 from otelmetrics.ingest.inbox.kafka import KafkaInbox
 from otelmetrics.ingest.inbox.sqlite import SqliteInbox
-from otelmetrics.ingest.otlp import OtlpSignal, Request, Undecodable, decode
+from otelmetrics.ingest.otlp import Body, Receipt
 from otelmetrics.judges.job import Judging
 from otelmetrics.metrics import Scorer
 from otelmetrics.model.span import Part
+from otelmetrics.normalising import Normalising
 from otelmetrics.population.job import population_rows
 from otelmetrics.query.dataset import Dataset
 from otelmetrics.query.sessions import erase_saved_cases, sessions_to_erase
@@ -42,16 +40,13 @@ from otelmetrics.store.words import index_words
 
 log = logging.getLogger(__name__)
 
-INLINE_SPANS = 16  # fewer than this cost less to normalise than to hand to a thread
-INLINE_BYTES = 256 << 10
-
 
 class Gateway:
     """What every role has: it takes requests as far as the inbox."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._normalizer = Normalizer(with_hash_key(settings, for_store=True))
+        self._normalising = Normalising(with_hash_key(settings, for_store=True), settings.limits.normalising_processes)
         self._set_aside = SetAside(None if settings.role == "gateway" else settings.data_dir / "set-aside")
         self._kafka_inbox: KafkaInbox | None = None
         self.inbox: Inbox
@@ -68,11 +63,11 @@ class Gateway:
         """Why spans do not become rows, as a sentence that anyone may be shown. Empty while they do."""
         return self.inbox.trouble and f"Spans cannot be taken in: {self.inbox.trouble}."
 
-    async def accept(self, request: Request, rejected: Counter[str] | None = None) -> None:
+    async def accept(self, body: Body) -> Receipt:
         """Text is redacted here, before anything reaches a disk or a topic."""
-        normalise = partial(self._normalizer.parts, request, rejected)
-        inline = not self._normalizer.runs_patterns and _is_small(request)
-        await self.inbox.append(normalise() if inline else await asyncio.to_thread(normalise))
+        parts, receipt = await self._normalising.read(body)
+        await self.inbox.append(parts)
+        return receipt
 
     async def run(self) -> None:
         await asyncio.Event().wait()
@@ -80,14 +75,10 @@ class Gateway:
     async def drain(self) -> None:
         """A gateway holds nothing that it has acknowledged."""
 
-    def _from_otlp(self, message: bytes, signal: OtlpSignal) -> list[Part]:
-        try:
-            decoded = decode(message, signal, json=message.startswith(b"{"))
-        except Undecodable as error:
-            raise ValueError(str(error)) from None
-        parts = self._normalizer.parts(decoded.request, decoded.rejected)
-        for reason, count in decoded.rejected.items():
-            health.REJECTED.labels(signal, reason).inc(count)
+    async def _from_otlp(self, body: Body) -> list[Part]:
+        parts, receipt = await self._normalising.read(body)
+        for reason, count in receipt.rejected.items():
+            health.REJECTED.labels(body.signal, reason).inc(count)
         return parts
 
 
@@ -238,9 +229,3 @@ async def start_service(settings: Settings) -> AsyncIterator[Gateway]:
             await kafka.start()
             stack.push_async_callback(kafka.stop)
         yield service
-
-
-def _is_small(request: Request) -> bool:
-    resources = getattr(request, "resource_spans", None)
-    few = resources is not None and sum(len(s.spans) for r in resources for s in r.scope_spans) < INLINE_SPANS
-    return few and request.ByteSize() < INLINE_BYTES

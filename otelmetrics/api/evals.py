@@ -24,6 +24,7 @@ from otelmetrics.evals.names import RunNames
 from otelmetrics.evals.run import Run, RunSummary, decide
 from otelmetrics.evals.storage import list_runs, load_run, save_run
 from otelmetrics.evals.trajectory import Trajectory, to_request
+from otelmetrics.ingest.otlp import Body
 from otelmetrics.model.errors import Overloaded, StoreError, UserError
 from otelmetrics.query import terms
 from otelmetrics.query.names import Names
@@ -71,8 +72,9 @@ async def post_trajectory(running: Running, request: Request) -> Response:
     trajectory = await asyncio.to_thread(validated, await request.body(), Trajectory)
     if not (attributes := running.settings.telemetry.session_attributes):
         raise UserError("a trajectory needs telemetry.session_attributes to name at least one attribute")
+    spans = await asyncio.to_thread(to_request, trajectory, attributes[0])
     try:
-        await running.accept(await asyncio.to_thread(to_request, trajectory, attributes[0]))
+        await running.accept(Body(spans.SerializeToString(), "traces"))
     except Overloaded:
         raise HTTPException(503, "the processor is overloaded", _RETRY) from None
     return reply(Posted(trajectory.id))

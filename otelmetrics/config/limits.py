@@ -8,6 +8,9 @@ MIB = 1 << 20
 class LimitSettings(Section):
     request_bytes: ByteSize = Field(ByteSize(64 * MIB), gt=0)
     """The largest OTLP request, also after decompression."""
+    normalising_processes: int | None = Field(None, ge=0)
+    """How many more processes may read requests in a rush. Unset, one for each spare core and each GiB that a
+    container is allowed, up to three."""
     inbox_bytes: ByteSize = Field(ByteSize(1024 * MIB), gt=0)
     """How much may wait on disk for ClickHouse before senders are told to retry."""
     buffer_bytes: ByteSize = Field(ByteSize(256 * MIB), gt=0)

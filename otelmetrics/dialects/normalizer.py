@@ -39,12 +39,17 @@ class Normalizer:
         self._scoped = bool(settings.session_scope)
 
     def parts(
-        self, request: ExportTraceServiceRequest | ExportLogsServiceRequest, rejected: Counter[str] | None = None
+        self,
+        request: ExportTraceServiceRequest | ExportLogsServiceRequest,
+        rejected: Counter[str] | None = None,
+        count_unrecognised: Callable[[int], None] = health.UNRECOGNISED.inc,
     ) -> list[Part]:
         """One part for each trace in the request. Log records that have no place are counted in `rejected`."""
         protect = self._privacy.protect
         if isinstance(request, ExportTraceServiceRequest):
-            return protect([_part(trace_id, spans) for trace_id, spans in self._read_spans(request).items()])
+            by_trace, unrecognised = self._read_spans(request)
+            count_unrecognised(unrecognised)
+            return protect([_part(trace_id, spans) for trace_id, spans in by_trace.items()])
         parts: dict[str, Part] = {}
         for trace_id, item in self._read_logs(request, Counter() if rejected is None else rejected):
             part = parts.get(trace_id) or parts.setdefault(trace_id, Part(trace_id))
@@ -54,7 +59,7 @@ class Normalizer:
                 part.events.append(item)
         return protect(list(parts.values()))
 
-    def _read_spans(self, request: ExportTraceServiceRequest) -> dict[str, list[Span]]:
+    def _read_spans(self, request: ExportTraceServiceRequest) -> tuple[dict[str, list[Span]], int]:
         by_trace: defaultdict[str, list[Span]] = defaultdict(list)
         read = self._reader.read
         unrecognised = 0
@@ -73,8 +78,7 @@ class Normalizer:
                             by_trace[span.trace_id] += telling_spans
                     else:
                         by_trace[span.trace_id].append(span)
-        health.UNRECOGNISED.inc(unrecognised)
-        return by_trace
+        return by_trace, unrecognised
 
     def _converter(self, resource: Attributes) -> _Convert:
         """For the spans of one resource."""

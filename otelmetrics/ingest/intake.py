@@ -1,12 +1,8 @@
-"""What both transports do with a request: bound it, decode it, hand it on, and only then acknowledge it."""
+"""What both transports do with a request: bound it, hand it on, and only then acknowledge it."""
 
-import asyncio
 import logging
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from typing import Literal
 
 from google.protobuf.message import Message
@@ -22,7 +18,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from otelmetrics import health
 from otelmetrics.ingest.guard import require_token
-from otelmetrics.ingest.otlp import REASONS, Decoded, Hollow, OtlpSignal, Request, Undecodable, decode
+from otelmetrics.ingest.otlp import REASONS, Body, Hollow, OtlpSignal, Receipt, Undecodable
 from otelmetrics.ingest.refusal import Refusal
 from otelmetrics.model.errors import Overloaded
 
@@ -31,28 +27,25 @@ Service = OtlpSignal | Literal["metrics"]
 READ_SECONDS = 30
 """How long a sender may take to deliver one request, during which it holds a share of the memory."""
 
-_INLINE_BYTES = {True: 64 << 10, False: 1 << 20}  # JSON, protobuf: about a millisecond of decoding each.
 _METRICS_DISCARDED = "OTLP metrics are discarded: otelmetrics reads only traces and logs"
 
 log = logging.getLogger(__name__)
 
 
 class Intake:
-    """`accept` returns once a request is durable, or raises `Overloaded`. It is cancelled if a gRPC sender gives up.
+    """`accept` returns once a request is durable, or raises `Undecodable` or `Overloaded`.
 
-    It adds what it cannot use to the counts of what was rejected.
+    It is cancelled if a gRPC sender gives up.
     """
 
     def __init__(
-        self, accept: Callable[[Request, Counter[str]], Awaitable[None]], *, token: str | None, max_request_bytes: int
+        self, accept: Callable[[Body], Awaitable[Receipt]], *, token: str | None, max_request_bytes: int
     ) -> None:
         self.max_request_bytes = max_request_bytes
         self._accept = accept
         self._token = token
         self._free_bytes = 2 * max_request_bytes
         self._metrics_seen = False
-        # One thread: decoding holds the interpreter lock, so more would only multiply the memory it takes.
-        self._decoder = ThreadPoolExecutor(1, "decode")
 
     @contextmanager
     def admit(self, authorization: str) -> Iterator[Callable[[int], None]]:
@@ -85,12 +78,7 @@ class Intake:
         if service == "metrics":
             return self._discard_metrics()
         try:
-            work = partial(decode, body, service, json=json)
-            inline = len(body) <= _INLINE_BYTES[json]
-            decoded = work() if inline else await asyncio.wrap_future(self._decoder.submit(work))
-            received = decoded.accepted + decoded.rejected.total()
-            if decoded.accepted:
-                await self._accept(decoded.request, decoded.rejected)
+            receipt = await self._accept(Body(body, service, json))
         except Undecodable as error:
             raise Refusal("too_large" if isinstance(error, Hollow) else "undecodable", str(error)) from error
         except Overloaded as error:
@@ -98,10 +86,10 @@ class Intake:
         except Exception as error:
             log.exception("A request could not be accepted, and its sender was asked to retry")
             raise Refusal("failed", "the request could not be stored") from error
-        health.ACCEPTED.labels(service).inc(received - decoded.rejected.total())
-        for reason, count in decoded.rejected.items():
+        health.ACCEPTED.labels(service).inc(receipt.accepted)
+        for reason, count in receipt.rejected.items():
             health.REJECTED.labels(service, reason).inc(count)
-        return _reply(decoded, service)
+        return _reply(receipt, service)
 
     def _discard_metrics(self) -> Message:
         """Apps send every signal to one endpoint. OTLP's warning tells them the truth without failing each export."""
@@ -113,9 +101,9 @@ class Intake:
         )
 
 
-def _reply(decoded: Decoded, signal: OtlpSignal) -> Message:
-    count = decoded.rejected.total()
-    why = "; ".join(f"{number} rejected: {REASONS[reason]}" for reason, number in decoded.rejected.items())
+def _reply(receipt: Receipt, signal: OtlpSignal) -> Message:
+    count = receipt.rejected.total()
+    why = "; ".join(f"{number} rejected: {REASONS[reason]}" for reason, number in receipt.rejected.items())
     if signal == "traces":
         spans = ExportTracePartialSuccess(rejected_spans=count, error_message=why)
         return ExportTraceServiceResponse(partial_success=spans if count else None)

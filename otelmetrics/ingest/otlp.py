@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from json import loads
 from math import inf
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
@@ -42,8 +42,21 @@ class Undecodable(Exception):
 
 
 class Hollow(Undecodable):
-    def __init__(self) -> None:
-        super().__init__("the request has too many spans, attributes or values with nothing in them")
+    def __str__(self) -> str:
+        return "the request has too many spans, attributes or values with nothing in them"
+
+
+class Body(NamedTuple):
+    data: bytes
+    signal: OtlpSignal
+    json: bool = False
+
+
+class Receipt(NamedTuple):
+    """What became of a request's spans or log records."""
+
+    accepted: int
+    rejected: Counter[str]
 
 
 @dataclass(frozen=True, slots=True)

@@ -229,3 +229,10 @@ def most_telling(*finish_reasons: str) -> str:
 
 
 decode_part = json.Decoder(Part).decode
+
+
+def received_part(encoded: bytes) -> Part:
+    """One that is to be stored. It keeps its bytes, whose hash is its id whichever release wrote or reads it."""
+    part = decode_part(encoded)
+    part.__dict__["encoded"] = encoded
+    return part

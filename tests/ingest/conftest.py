@@ -12,6 +12,7 @@ from otelmetrics.ingest.grpc import start_grpc
 from otelmetrics.ingest.guard import Guard
 from otelmetrics.ingest.http import create_app
 from otelmetrics.ingest.intake import Intake
+from otelmetrics.ingest.otlp import Receipt, decode
 from tests.ports import free_address
 
 
@@ -25,12 +26,14 @@ class Receiver:
         self.durable = asyncio.Event()
         self.durable.set()
 
-    async def accept(self, request, rejected):
+    async def accept(self, body):
+        decoded = decode(body.data, body.signal, json=body.json)
         self.entered.set()
         await self.durable.wait()
         if self.failures:
             raise self.failures.pop()
-        self.requests.append(request)
+        self.requests += [decoded.request] if decoded.accepted else []
+        return Receipt(decoded.accepted, decoded.rejected)
 
     async def start(self, stack, limit, security):
         token = security.token_for("ingest", "127.0.0.1:0")

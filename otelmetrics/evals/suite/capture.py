@@ -20,7 +20,7 @@ from otelmetrics.dialects.hash_key import with_hash_key
 from otelmetrics.ingest.guard import Guard
 from otelmetrics.ingest.http import create_app
 from otelmetrics.ingest.intake import Intake
-from otelmetrics.ingest.otlp import Request
+from otelmetrics.ingest.otlp import Body, Receipt, Request, decode
 from otelmetrics.model.errors import UserError
 from otelmetrics.model.span import Part, decode_part
 from otelmetrics.store.archive import StoreArchive
@@ -105,8 +105,10 @@ class Capture:
                 thread.join()
 
     async def _receive(self, listener: socket.socket, grpc: str, started: Future[uvicorn.Server]) -> None:
-        async def accept(request: Request, _: object) -> None:
-            self.add(request)
+        async def accept(body: Body) -> Receipt:
+            decoded = decode(body.data, body.signal, json=body.json)
+            self.add(decoded.request)
+            return Receipt(decoded.accepted, decoded.rejected)
 
         intake = Intake(accept, token=None, max_request_bytes=self._settings.limits.request_bytes)
         async with AsyncExitStack() as stack:

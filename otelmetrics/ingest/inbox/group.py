@@ -12,6 +12,7 @@ from aiokafka.errors import KafkaError
 
 from otelmetrics.config.kafka import KafkaSettings
 from otelmetrics.kafka import connected, connection_options, create_topics
+from otelmetrics.model.span import Part
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ class Message:
     offset: int
     time: float
     value: bytes
-    parts: list[bytes] | None = None  # once decoded
+    parts: list[Part] | None = None  # once decoded
 
 
 class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]

@@ -4,21 +4,23 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 
 from otelmetrics.config.kafka import KafkaSettings
 from otelmetrics.health import INBOX_AGE, SINK_FAILURES
 from otelmetrics.ingest.inbox.backlog import Backlog
 from otelmetrics.ingest.inbox.group import GroupMember, Message
-from otelmetrics.ingest.otlp import OtlpSignal
+from otelmetrics.ingest.otlp import Body, OtlpSignal
 from otelmetrics.kafka import FRAMING_BYTES, Producer, Record
 from otelmetrics.model.errors import Overloaded
-from otelmetrics.model.span import Part, decode_part
+from otelmetrics.model.span import Part, decode_part, received_part
 from otelmetrics.queue import FAILURE_SECONDS, GroupCommit
 
 log = logging.getLogger(__name__)
 
 _APPEND_SECONDS = 4  # a Collector gives up on a gRPC request after five
 _APPENDING_BYTES = 64 * 1024**2
+_READ_AT_ONCE = 4
 
 
 class KafkaInbox:
@@ -29,7 +31,7 @@ class KafkaInbox:
         settings: KafkaSettings,
         *,
         consume: bool,
-        from_otlp: Callable[[bytes, OtlpSignal], list[Part]],
+        from_otlp: Callable[[Body], Awaitable[list[Part]]],
         set_aside: Callable[[str, str, str, bytes], None],
     ) -> None:
         self._settings = settings
@@ -47,6 +49,7 @@ class KafkaInbox:
         self._jobs = [self._backlog.run, self._member.run] if consume else [self._backlog.run]
         self._tasks: list[asyncio.Task[None]] = []
         self._quiet_until: dict[str, float] = {}
+        self._taken: dict[bytes, Part] = {}
 
     @property
     def ready(self) -> bool:
@@ -101,22 +104,24 @@ class KafkaInbox:
             raise Overloaded(f"the broker refuses a message: {cause}")
 
     async def take(self, max_bytes: int) -> list[bytes]:
-        parts: list[bytes] = []
+        await self._read_ahead(max_bytes)
+        parts: list[Part] = []
         size = self._member.taken = 0
-        for message in self._member.messages:
+        for message in self._member.messages:  # which a rebalance may have replaced meanwhile
             if message.parts is None:
-                message.parts = self._parts_in(message)
-            size += max(len(message.value), sum(map(len, message.parts)))
+                break
+            size += max(len(message.value), sum(len(part.encoded) for part in message.parts))
             if parts and size > max_bytes:
                 break
             parts += message.parts
             self._member.taken += 1
         if not parts:
             await self._member.release()  # messages that hold nothing to store
-        return parts
+        self._taken = {part.encoded: part for part in parts}
+        return [part.encoded for part in parts]
 
     def decode(self, data: bytes) -> Part:
-        return decode_part(data)
+        return self._taken.pop(data, None) or decode_part(data)
 
     async def release(self) -> None:
         await self._member.release()
@@ -129,16 +134,40 @@ class KafkaInbox:
         runs = [(key, [value]) for request in requests for key, value in request]
         return set(await self._producer.send(self._settings.inbox_topic, runs))
 
-    def _parts_in(self, message: Message) -> list[bytes]:
-        topic, partition = message.partition
+    async def _read_ahead(self, max_bytes: int) -> None:
+        """Gives the next messages their parts, beside the event loop."""
+        own: list[Message] = []
+        collected: list[Message] = []
+        for message in self._member.messages:
+            if message.parts is None:
+                (collected if message.partition.topic in self._signals else own).append(message)
+            if (max_bytes := max_bytes - len(message.value)) < 0:
+                break
+        if own:
+            await asyncio.to_thread(self._read_own, own)
+        waiting = iter(collected)
+        await asyncio.gather(*(self._read_collected(waiting) for _ in collected[:_READ_AT_ONCE]))
+
+    def _read_own(self, messages: list[Message]) -> None:
+        for message in messages:
+            with self._or_set_aside(message):
+                message.parts = [received_part(message.value.replace(b"\n", b""))]
+
+    async def _read_collected(self, messages: Iterator[Message]) -> None:
+        for message in messages:
+            with self._or_set_aside(message):
+                signal = self._signals[message.partition.topic]
+                message.parts = await self._from_otlp(Body(message.value, signal, message.value.startswith(b"{")))
+            await asyncio.sleep(0)  # a small one is read on the loop
+
+    @contextmanager
+    def _or_set_aside(self, message: Message) -> Iterator[None]:
         try:
-            if signal := self._signals.get(topic):
-                return [part.encoded for part in self._from_otlp(message.value, signal)]
-            decode_part(message.value)
-            return [message.value.replace(b"\n", b"")]
+            yield
         except Exception as error:  # whatever it is, the message would raise it again and block its partition
+            topic, partition = message.partition
             self._set_aside("inbox", f"{topic}/{partition}/{message.offset}", str(error), message.value)
-            return []
+            message.parts = []
 
     def _age(self) -> float:
         messages = self._member.messages

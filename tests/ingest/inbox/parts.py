@@ -10,8 +10,8 @@ def part(trace, spans=1, text=""):
 
 
 def kafka_inbox(settings, *, consume=True, aside=None):
-    def from_otlp(message, signal):
-        return [part(int(message), text=signal)]
+    async def from_otlp(body):
+        return [part(int(body.data), text=body.signal)]
 
     def set_aside(*record):
         aside.append(record)

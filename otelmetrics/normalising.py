@@ -1,0 +1,95 @@
+"""From a request's bytes to redacted parts: at once if it is small, else in a thread or, in a rush, on another core."""
+
+import asyncio
+import logging
+import os
+import pickle
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from anyio import BrokenWorkerProcess, CapacityLimiter, to_process
+
+from otelmetrics import health
+from otelmetrics.config.telemetry import TelemetrySettings
+from otelmetrics.dialects import Normalizer
+from otelmetrics.ingest.otlp import Body, Receipt, decode
+from otelmetrics.model.span import Part, received_part
+
+log = logging.getLogger(__name__)
+
+INLINE_BYTES = 32 << 10  # less costs less to read than to hand to a thread
+THREADS = 3  # so that a huge request holds up no other. They share one core, so more would only take more memory.
+RUSH = 8  # how many more requests must have found another being read than found none
+MOST_PROCESSES = 3  # by then the rest of the work is the limit
+MEMORY_A_PROCESS = 1 << 30  # of a container's limit, most of which the main process may need
+_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+class Normalising:
+    def __init__(self, settings: TelemetrySettings, processes: int | None) -> None:
+        self._normalizer = Normalizer(settings)
+        self._settings = pickle.dumps(settings)
+        self._threads = ThreadPoolExecutor(THREADS, "normalise")
+        self._processes = CapacityLimiter(spare_cores() if processes is None else processes)
+        self._in_processes = self._reading = self._rush = 0
+
+    async def read(self, body: Body) -> tuple[list[Part], Receipt]:
+        """Raises `Undecodable`."""
+        if len(body.data) <= INLINE_BYTES and not self._normalizer.runs_patterns:
+            return _read(self._normalizer, body)
+        self._rush = min(self._rush + 1, 2 * RUSH) if self._reading else max(self._rush - 1, 0)
+        self._reading += 1
+        try:
+            if self._rush >= RUSH and self._in_processes < self._processes.total_tokens:
+                with suppress(BrokenWorkerProcess):
+                    return await self._in_process(body)
+            return await asyncio.wrap_future(self._threads.submit(_read, self._normalizer, body))
+        finally:
+            self._reading -= 1
+
+    async def _in_process(self, body: Body) -> tuple[list[Part], Receipt]:
+        os.environ["PYTHONSAFEPATH"] = "1"  # or it would import from whichever folder we were started in
+        self._in_processes += 1
+        try:
+            encoded, receipt, unrecognised = await to_process.run_sync(
+                _read_apart, self._settings, body, limiter=self._processes
+            )
+        except (BrokenWorkerProcess, OSError) as error:
+            log.warning("A process that normalises spans has failed, so there will be one fewer: %r", error)
+            self._processes.total_tokens -= 1
+            raise BrokenWorkerProcess from error
+        finally:
+            self._in_processes -= 1
+        health.UNRECOGNISED.inc(unrecognised)
+        return await asyncio.to_thread(list, map(received_part, encoded)), receipt
+
+
+def spare_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # there is no limit
+        cores = min(cores, 1 + int(_MEMORY_LIMIT.read_text()) // MEMORY_A_PROCESS)
+    return min(cores - 1, MOST_PROCESSES)
+
+
+def _read(
+    normalizer: Normalizer, body: Body, unrecognised: Callable[[int], None] = health.UNRECOGNISED.inc
+) -> tuple[list[Part], Receipt]:
+    decoded = decode(body.data, body.signal, json=body.json)
+    received = decoded.accepted + decoded.rejected.total()
+    parts = normalizer.parts(decoded.request, decoded.rejected, unrecognised)
+    return parts, Receipt(received - decoded.rejected.total(), decoded.rejected)
+
+
+def _read_apart(settings: bytes, body: Body) -> tuple[list[bytes], Receipt, int]:
+    """In another process, whose counters nobody reads."""
+    unrecognised: list[int] = []
+    parts, receipt = _read(_normalizer(settings), body, unrecognised.append)
+    return [part.encoded for part in parts], receipt, sum(unrecognised)
+
+
+@lru_cache(1)
+def _normalizer(settings: bytes) -> Normalizer:
+    return Normalizer(pickle.loads(settings))
