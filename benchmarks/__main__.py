@@ -8,6 +8,7 @@ NAMES = (
     "plain",
     "guards",
     "sessions",
+    "isolation",
     "latency",
     "footprint",
     "sidecar",

@@ -69,7 +69,7 @@ def idle_server() -> bool:
         before = cpu_seconds(server.process.pid)
         time.sleep(IDLE_SECONDS)
         share, mb = (cpu_seconds(server.process.pid) - before) / IDLE_SECONDS, memory_mb(server.process.pid)
-    return verdict(f"An idle server that holds 10,000 spans: {share:.1%} of a core, {mb:.0f} MB", share < 0.02)
+    return verdict(f"An idle server that holds 10,000 spans: {share:.1%} of a core, {mb:.0f} MB", share < 0.01)
 
 
 if __name__ == "__main__":

@@ -46,7 +46,8 @@ def new_buffer(database: Database, settings: Settings, scorer: Scorer | None = N
     scorer = scorer or Scorer(settings.metrics)
     check_names(settings, (metric.name for metric in scorer.metrics))
     score = Untaught(Detector(settings, scorer)).score
-    return SessionBuffer(StoreArchive(database), score, idle=settings.session_idle, limits=settings.limits)
+    idle, limits = settings.session_idle, settings.limits
+    return SessionBuffer(StoreArchive(database), score, idle=idle, limits=limits, watched=scorer.watched)
 
 
 def normalise(requests: Iterable[Decoded], settings: Settings, tally: Tally | None = None) -> Iterator[Part]:

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from itertools import repeat
 from typing import Any
 
 from aiokafka import AIOKafkaProducer
@@ -132,9 +133,11 @@ class Producer:
         partitions: dict[int, list[Record]] = defaultdict(list)
         by_key = {key: partitions[(murmur2(key) & 0x7FFFFFFF) % count] for key in dict(runs)}
         for key, values in runs:
-            share, room = by_key[key], limit - len(key)
-            for value in values:
-                (share if len(value) <= room else refused).append((key, value))
+            room = limit - len(key)
+            if values and max(map(len, values)) > room:
+                refused += [(key, value) for value in values if len(value) > room]
+                values = [value for value in values if len(value) <= room]
+            by_key[key] += zip(repeat(key), values)
         # Every partition settles before a failure is raised, so that no old batch can land after its retry.
         sends = (self._send_partition(topic, partition, share) for partition, share in partitions.items())
         for outcome in await asyncio.gather(*sends, return_exceptions=True):

@@ -22,7 +22,7 @@ from otelmetrics.judges.job import Judging
 from otelmetrics.metrics import Scorer
 from otelmetrics.model.span import Part
 from otelmetrics.normalising import Normalising
-from otelmetrics.population.job import population_rows
+from otelmetrics.population.job import TrailingRows
 from otelmetrics.query.dataset import Dataset
 from otelmetrics.query.sessions import erase_saved_cases, sessions_to_erase
 from otelmetrics.query.terms import Query
@@ -100,6 +100,7 @@ class Service(Gateway):
         self.alerting = self.publisher.observer = Alerting(self.stages)
         self.judging = Judging(self.stages)
         self._learning = Learning(self.stages)
+        self._population = TrailingRows()
         self.store_tried, self.store_ready = asyncio.Event(), asyncio.Event()
         self._recovered = asyncio.Event()
         self._erasing = asyncio.Lock()
@@ -211,7 +212,7 @@ class Service(Gateway):
             await asyncio.to_thread(erase, self.database, self.settings)
 
     async def _write_population(self) -> None:
-        await self.publisher.rows(await asyncio.to_thread(population_rows, self.dataset(), now=datetime.now(UTC)))
+        await self.publisher.rows(await asyncio.to_thread(self._population.at, self.dataset(), datetime.now(UTC)))
 
 
 @asynccontextmanager

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from otelmetrics.alerts.feed import ProblemFeed
 from otelmetrics.alerts.ledger import MAX_REMEMBERED, Candidate
 from otelmetrics.alerts.news import DAY, News
-from otelmetrics.alerts.notices import MAX_ACTIVE, read_notices, resolutions, store_mark, write_notices
+from otelmetrics.alerts.notices import MAX_ACTIVE, read_notices, resolutions, write_notices
 from otelmetrics.alerts.series import ProblemGauges
 from otelmetrics.model.archive import Revision
 from otelmetrics.problems.listing import ANY_STATE, MAX_PROBLEMS, list_problems
@@ -17,6 +17,7 @@ from otelmetrics.query.dataset import Dataset
 from otelmetrics.query.terms import Query
 from otelmetrics.sinks.publisher import persistently
 from otelmetrics.stages import Stages
+from otelmetrics.store.changes import store_mark
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +63,7 @@ class Following:
         """While nothing is stored, it reads sessions only once an hour, as the day moves on."""
         now = datetime.now(UTC)
         since = (now - DAY).replace(minute=0, second=0, microsecond=0)
-        if (mark := await asyncio.to_thread(store_mark, self._stages.database, since)) == self._mark:
+        if (mark := (since, await asyncio.to_thread(store_mark, self._stages.database, since))) == self._mark:
             return
         if self._is_on:
             await self._look()

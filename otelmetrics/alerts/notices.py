@@ -84,13 +84,3 @@ def serious_before(dataset: Dataset, query: Query, problems: Collection[str]) ->
     table = scope.table("signal_problem, toString(r.environment) AS place", wanted)
     sql = f"SELECT (signal_problem, groupUniqArray(place)) FROM {table} GROUP BY signal_problem"
     return dict(scope.column(sql)) if problems else {}
-
-
-def store_mark(database: Database, since: datetime) -> object:
-    """It changes with whatever can change the problems of the sessions since that time, and reads no signal."""
-    sql = """SELECT toString((
-        (SELECT (count(), max(revision)) FROM session_records WHERE time >= %(since)s),
-        (SELECT (count(), max(stored)) FROM outcome_rows),
-        (SELECT (count(), max(revision)) FROM scheduled_rows WHERE level != 'population'),
-        (SELECT max(changed) FROM problem_states), (SELECT max(time) FROM deletions)))"""
-    return since, database.column(sql, {"since": int(since.timestamp())})

@@ -117,6 +117,8 @@ def _run(settings: "Settings", on_ready: Callable[["Gateway"], Awaitable[bool]])
     import signal
     import threading
 
+    import uvloop
+
     from otelmetrics.server.ports import serve
 
     drained = threading.Event()
@@ -154,4 +156,4 @@ def _run(settings: "Settings", on_ready: Callable[["Gateway"], Awaitable[bool]])
         if await serve(settings, stopping, ready):
             drained.set()
 
-    asyncio.run(main())
+    uvloop.run(main())

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import replace
 from math import isfinite
+from typing import TypeVar
 
 from otelmetrics.config.metrics import MetricSettings
 from otelmetrics.metrics.context import Context
@@ -11,10 +12,11 @@ from otelmetrics.metrics.feedback import feedback_results
 from otelmetrics.metrics.plugins import describe, load_plugins
 from otelmetrics.metrics.pricing import Pricing
 from otelmetrics.metrics.registry import Computed, Metric, Unknown, Value, catalog
-from otelmetrics.metrics.time_budget import Budgeted
+from otelmetrics.metrics.time_budget import Budgeted, watching
 from otelmetrics.model.row import Result, Scores
 from otelmetrics.model.session import Session
 
+T = TypeVar("T")
 _Plan = list[tuple[str, str, Callable[..., Computed]]]  # name, unit and function, unpacked once for speed
 
 
@@ -40,6 +42,11 @@ class Scorer:
         ]
         limited._make_plans()
         return limited
+
+    def watched(self, work: Callable[[], T]) -> T:
+        """Work that scores sessions. Within a budget, not even a plugin that never returns can hold it up."""
+        functions = [each.compute for each in self._plugins] + [each.find for each in self.signal_plugins]
+        return watching([each for each in functions if isinstance(each, Budgeted)], work)
 
     def _make_plans(self) -> None:
         of_span = [each for each in self.metrics if each.level == "span"]

@@ -13,10 +13,11 @@ EPOCH = datetime.fromtimestamp(0, UTC)
 HOUR = 3600 * 10**9
 DAY = 24 * HOUR
 LINEAGE = 16
+_MICROSECOND = timedelta(microseconds=1)
 
 
 def to_datetime(nanoseconds: int) -> datetime:
-    return EPOCH + timedelta(microseconds=nanoseconds // 1000)
+    return EPOCH + _MICROSECOND * (nanoseconds // 1000)
 
 
 def known_values(results: list[Result]) -> dict[str, float]:

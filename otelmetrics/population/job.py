@@ -4,6 +4,8 @@ import time
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from msgspec import structs
+
 from otelmetrics.metrics.population import POPULATION
 from otelmetrics.model.records import About
 from otelmetrics.model.row import Row
@@ -12,6 +14,7 @@ from otelmetrics.population.groups import Population
 from otelmetrics.population.measures import measure_with_agents
 from otelmetrics.query.dataset import Dataset
 from otelmetrics.query.terms import EVERYTHING, Query
+from otelmetrics.store.changes import store_mark
 
 
 def population_rows(dataset: Dataset, query: Query = EVERYTHING, now: datetime | None = None) -> list[Row]:
@@ -32,3 +35,20 @@ def population_rows(dataset: Dataset, query: Query = EVERYTHING, now: datetime |
         about = About("population", service, "", end, True, revision, each.part, dimensions=dimensions)
         rows += about.rows([each.results[name] for name in POPULATION])
     return rows
+
+
+class TrailingRows:
+    """Those of the window up to now. While its sessions and the earlier window's are the same, only the time is new."""
+
+    def __init__(self) -> None:
+        self._last: tuple[list[str], list[Row]] = [], []
+
+    def at(self, dataset: Dataset, now: datetime) -> list[Row]:
+        window, (last_marks, rows) = timedelta(hours=dataset.settings.population.window_hours), self._last
+        marks = [store_mark(dataset.database, now - windows * window) for windows in (1, 2)]
+        if marks == last_marks:
+            revision = time.time_ns() // 1000
+            return [structs.replace(row, time=now, revision=revision) for row in rows]
+        rows = population_rows(dataset, now=now)
+        self._last = marks, rows
+        return rows

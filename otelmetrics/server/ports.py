@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
 
 import uvicorn
@@ -83,6 +83,17 @@ async def _unless_failed(running: asyncio.Task[None], *waits: Awaitable[object])
 
 
 class _HttpServer(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stopping = asyncio.Event()
+
+    async def main_loop(self) -> None:
+        """Its own wakes ten times a second to see if it should stop, which is a third of an idle server's CPU."""
+        while not self.stopping.is_set():
+            await self.on_tick(0)  # which renews the Date header
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.stopping.wait(), 1)
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # they belong to the command
@@ -123,7 +134,7 @@ async def _listen(
     try:
         yield
     finally:
-        server.should_exit = True
+        server.stopping.set()
         await serving
 
 

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from itertools import compress
+from operator import call
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -27,6 +28,8 @@ BATCH_SHARE = 1 / 16
 FREE_SHARE = 6 * BATCH_SHARE
 LARGEST_BATCH = 16 << 20
 
+_Revised = tuple[Revision, dict[str, Recorded], set[str]]
+
 
 class SessionBuffer:
     """For one thread at a time. A call that fails on the store can be repeated.
@@ -42,7 +45,10 @@ class SessionBuffer:
         idle: float,
         limits: LimitSettings,
         wall_clock: Callable[[], int] = time.time_ns,
+        watched: Callable[[Callable[[], _Revised]], _Revised] = call,
     ) -> None:
+        """`watched` runs the work that calls `score`, perhaps more than once."""
+        self._watched = watched
         self._archive = archive
         self._limits = limits
         self._record = Recorder(score, limits.session_spans)
@@ -148,15 +154,18 @@ class SessionBuffer:
             if (reason := close_all or work.sessions.get(session_id))
             and not (reason == "idle" and session_id in active)
         }
-        reviser = Reviser(self._archive, found, closing, self._written, doubted=work.doubted, force=bool(forced))
 
+        def revise() -> _Revised:
+            reviser = Reviser(self._archive, found, closing, self._written, doubted=work.doubted, force=bool(forced))
+            return *reviser.revise(self._record, self._wall_clock()), reviser.current
+
+        revision, written, current = self._watched(revise)
         # The store has answered, so nothing below fails half-way.
-        revision, written = reviser.revise(self._record, self._wall_clock())
         self._written.update(written)
         if not forced:
             replayed = (found.traces[each].trace for each in found.erased_traces if each in found.traces)
             health.REJECTED.labels("traces", "deleted").inc(sum(len(trace.spans) for trace in replayed))
-        settled = {each for each in reviser.current if found.states[each].final}
+        settled = {each for each in current if found.states[each].final}
         self._update_windows(work, found, found.sessions.keys() - closing.keys() - settled, active, now)
         for session_id in closing.keys() & written.keys():
             health.CLOSED_SESSIONS.labels(closing[session_id]).inc()

@@ -11,7 +11,8 @@ from otelmetrics import path_entropy, tool_variance
 from otelmetrics.metrics import catalog
 from otelmetrics.model.span import Evaluation
 from otelmetrics.outcomes.storage import Outcome, write_outcomes
-from otelmetrics.population.job import population_rows
+from otelmetrics.population import job
+from otelmetrics.population.job import TrailingRows, population_rows
 from otelmetrics.store.scheduled import write_scheduled
 from tests.population.stored import at, dataset, measured, run
 from tests.spans import chat, session_of
@@ -114,6 +115,24 @@ def test_a_session_from_a_clock_that_runs_ahead_counts_at_once(database):
     database.insert("session_records", [ahead])
     rows = population_rows(dataset(database), now=datetime.now(UTC))
     assert [row.value for row in rows if row.metric == "session_count"] == [1]
+
+
+def test_trailing_rows_are_computed_again_exactly_when_they_may_differ(database, monkeypatch):
+    computed, trailing = [], TrailingRows()
+    monkeypatch.setattr(
+        job, "population_rows", lambda *given, now: computed.append(now) or population_rows(*given, now=now)
+    )
+    database.insert("session_records", [run(n, "a", hours=n / 100) for n in range(40)])
+    database.insert("session_records", [run(f"later {n}", "b", hours=24 + n / 100) for n in range(40)])
+    changes = {
+        27: lambda: database.insert("session_records", [run("new", "c", hours=26)]),
+        29: lambda: write_outcomes(database, [Outcome("new", False)]),
+    }
+    for hour in (25, 26, 27, 28, 29, 30, 47, 48.2, 49, 49.5, 51, 80, 81):
+        changes.get(hour, lambda: None)()
+        rows, fresh = trailing.at(dataset(database), at(hour)), population_rows(dataset(database), now=at(hour))
+        assert [structs.replace(row, revision=0) for row in rows] == [structs.replace(row, revision=0) for row in fresh]
+    assert computed == [at(hour) for hour in (25, 27, 29, 48.2, 49, 51, 80)]
 
 
 def test_what_cannot_be_told_is_unknown(database):
