@@ -54,6 +54,7 @@ def turns(count: int, session: Callable[[int], str], error: str | None = None) -
 def sent(server: Server, bodies: list[bytes]) -> None:
     export(server.grpc, bodies)
     eventually(lambda: not server.series("otelmetrics_inbox_depth"), 600)
+    server.flush()
 
 
 @contextmanager
@@ -61,7 +62,6 @@ def one_session_id() -> Fault:
     bodies = turns(SPANS // 5, lambda _: "default")
     with serving() as server:
         yield server, lambda: sent(server, bodies)
-        server.flush()
         assert total(server, "sum(tool_calls)") == SPANS * 4 / 5
 
 
@@ -82,7 +82,7 @@ def deletions() -> Fault:
 def alert_storm() -> Fault:
     bodies = turns(ALERTS, "session-{}".format, error="timed out")
     with Hook() as hook:
-        hook.seconds = SLOW_WEBHOOK_SECONDS
+        hook.delay = SLOW_WEBHOOK_SECONDS
         env = {"OTELMETRICS_ALERTS__WEBHOOK_URL": hook.url, "OTELMETRICS_ALERTS__RULES__RETRY_EXPLOSION": "on"}
         with serving(**env) as server:
             yield server, lambda: (sent(server, bodies), eventually(lambda: len(hook.taken) > 40))
@@ -101,7 +101,7 @@ def stuck_plugin() -> Fault:
     with tempfile.TemporaryDirectory() as folder:
         (plugin := Path(folder, "stuck.py")).write_text(STUCK_PLUGIN)
         with serving(OTELMETRICS_METRICS__PLUGINS=f'["{plugin}"]') as server:
-            yield server, lambda: sent(server, turns(1_000, "session-{}".format)) or time.sleep(6)
+            yield server, lambda: sent(server, turns(1_000, "session-{}".format))
             assert total(server, "count()") == 1_000
 
 
@@ -134,4 +134,4 @@ def longest_wait(name: str) -> bool:
 FAULTS = {each.__name__: each for each in (one_session_id, deletions, alert_storm, plain_traces, stuck_plugin)}
 
 if __name__ == "__main__":
-    sys.exit(not all([longest_wait(name) for name in sys.argv[1:] or FAULTS]))
+    sys.exit(not all(list(map(longest_wait, sys.argv[1:] or FAULTS))))

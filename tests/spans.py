@@ -143,7 +143,7 @@ def traces_of(*items, **settings):
 
 def session_of(*items, **settings):
     """One session from all the given requests or spans."""
-    return build_session("session", traces_of(*items, **settings), max_spans=100_000)
+    return build_session("session", traces_of(*items, **settings))
 
 
 def _given(attributes):

@@ -18,7 +18,7 @@ class LimitSettings(Section):
     open_sessions: int = Field(100_000, gt=0)
     """The most sessions held open. Past it, the same happens."""
     session_spans: int = Field(100_000, gt=0)
-    """The most spans in one session. Later traces are sessions of their own, and one trace with more is cut short."""
+    """The most spans in one session. Later traces are sessions of their own. A single trace is never divided."""
     session_traces: int = Field(5000, gt=0)
     """The most traces in one session. Later ones are sessions of their own."""
     session_age: float = Field(3600, gt=0)

@@ -23,7 +23,7 @@ class Price(Section):
 class MetricSettings(Section):
     """Prices, thresholds and your own metrics."""
 
-    plugin_seconds: float = Field(4, gt=0)
+    plugin_seconds: float = Field(3, gt=0)
     """The time that a plugin's metric or signal may take in 10 s of a server's stream, before it is set aside."""
 
     prices: dict[str, Price] = Field(default_factory=dict)

@@ -41,7 +41,7 @@ def judge_run(database: Database, settings: Settings, judge: Judge, run: Run, me
         return case, judge_session(judge, session, _lacking(case, metrics))
 
     for start in range(0, len(sampled), SESSIONS_A_READ):
-        stored = read_sessions(database, settings, sampled[start : start + SESSIONS_A_READ])
+        stored = read_sessions(database, sampled[start : start + SESSIONS_A_READ])
         whole = [each for record, each in stored if record.final and "expired" not in (record.partial, each.partial)]
         for case, rows in judge.map(score, sorted(whole, key=lambda session: draw(session.id))):
             for row in rows:

@@ -52,7 +52,7 @@ def replays(cases: Sequence[Case], query: Query, dataset: Dataset | None, left_o
     seen = set()
     by_id = {case.session_id: case for case in cases}
     for ids in in_batches(list(by_id)):
-        read = read_sessions(dataset.database, dataset.settings, ids) if dataset else ()
+        read = read_sessions(dataset.database, ids) if dataset else ()
         stored = {record.session_id: (record, session) for record, session in read}
         for case in map(by_id.__getitem__, ids):
             problems = _meant(case, query)

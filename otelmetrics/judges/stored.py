@@ -77,7 +77,7 @@ class StoreJudge:
     def _tasks(self, revisions: Mapping[str, int], again: bool) -> list[_Task]:
         marks = judged_marks(self._database, revisions)
         tasks = {each: _Task(Judged(each, revision)) for each, revision in revisions.items()}
-        for record, session in read_sessions(self._database, self._settings, revisions):
+        for record, session in read_sessions(self._database, revisions):
             task, last = tasks[session.id], marks.get(session.id, Judged("", 0))
             task.mark.content = content_hash(session)
             if "expired" in (record.partial, session.partial):

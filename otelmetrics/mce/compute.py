@@ -118,7 +118,7 @@ def _read(service: Service, ids: list[str]) -> Iterator[list[Session]]:
     for first in range(0, len(ids), SESSIONS_A_READ):
         batch = ids[first : first + SESSIONS_A_READ]
         sessions = []
-        for record, session in read_sessions(service.database, service.settings, batch):
+        for record, session in read_sessions(service.database, batch):
             session.partial = record.partial or session.partial
             sessions.append(session)
         yield sorted(sessions, key=lambda session: batch.index(session.id))

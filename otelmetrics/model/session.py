@@ -92,7 +92,7 @@ class Session:
 
     closed: bool = True  # false while more spans are awaited
     unfinished_traces: frozenset[str] = frozenset()  # those that lack a parent span
-    partial: str = ""  # why spans are missing: "capped" or "expired"
+    partial: str = ""  # why spans are missing: "expired", or "capped" in a monitor and in the first release's records
     # Oddities worth showing, each with a count: session_id_conflicts, dropped_attributes, usage_mismatches.
     notes: dict[str, int] = field(default_factory=dict)
 

@@ -82,7 +82,7 @@ class Learner:
             examples = {}
             told = {each.session_id: (each, fold) for each, fold in zip(lessons, model.folds, strict=True)}
             for batch in _batches(list(told)):
-                for record, session in read_sessions(self._database, self._settings, batch):
+                for record, session in read_sessions(self._database, batch):
                     if session.steps:
                         (lesson, fold), seen = told[session.id], hashed(features_of(session, record.signals))
                         by_signals = self._untaught.risk(session, record.signals).value or 0
@@ -109,7 +109,7 @@ class Learner:
             for batch in _batches(list(waiting)):
                 records = [
                     _rescored(record, self._risk(record, session, model, learned), waiting[session.id])
-                    for record, session in read_sessions(self._database, self._settings, batch)
+                    for record, session in read_sessions(self._database, batch)
                     if record.revision == waiting[session.id].revision
                 ]
                 yield from self._write(records)

@@ -13,7 +13,8 @@ from otelmetrics.config.load import load_settings
 from otelmetrics.config.settings import Settings
 from otelmetrics.dialects import Normalizer
 from otelmetrics.metrics import Scorer
-from otelmetrics.model.row import Row
+from otelmetrics.model.row import Row, Scores
+from otelmetrics.model.session import Session
 from otelmetrics.model.span import Span
 from otelmetrics.sdk.spans import as_requests
 from otelmetrics.sessions.recorder import Recorder
@@ -43,11 +44,13 @@ class Monitor:
         self._trace = Trace("")
         self._failures: Counter[tuple[str, str]] = Counter()
         self._reported: set[str] = set()
+        self._partial = ""
         self.spans: list[ReadableSpan] = []
 
     def add(self, ended: ReadableSpan) -> None:
         with self._lock:
             if ended.parent and len(self.spans) >= self._settings.limits.session_spans:
+                self._partial = "capped"
                 return
             self.spans.append(ended)
             (decoded,) = as_requests([ended])
@@ -65,13 +68,17 @@ class Monitor:
             self._on_instability(row)
 
     def rows(self) -> list[Row]:
-        record_session = Recorder(self._scorer.score, self._settings.limits.session_spans)
+        record_session = Recorder(self._score)
         with self._lock:
             trace = self._trace
             record = record_session(
                 trace.session_id or trace.id, [trace], [], expired=False, now=time.time_ns()
             ).session
         return [row for row in record.rows() if row.level == "session"]
+
+    def _score(self, session: Session) -> Scores:
+        session.partial = self._partial
+        return self._scorer.score(session)
 
     def _suspect(self, span: Span) -> str | None:
         """The metric that this span may take past its threshold. Scoring the run at every span would be quadratic."""

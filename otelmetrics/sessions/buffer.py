@@ -51,7 +51,7 @@ class SessionBuffer:
         self._watched = watched
         self._archive = archive
         self._limits = limits
-        self._record = Recorder(score, limits.session_spans)
+        self._record = Recorder(score)
         self._kept_bytes = round(limits.buffer_bytes * (1 - FREE_SHARE))
         self.batch_bytes = min(LARGEST_BATCH, math.ceil(limits.buffer_bytes * BATCH_SHARE))
         self._wall_clock = wall_clock
@@ -90,6 +90,12 @@ class SessionBuffer:
             if part.trace_id in known:
                 held = self._cache.add(part_id, part, len(data))
                 self._windows.arrived(part.trace_id, len(part.spans), (*_claims(part), held.session_id), now)
+
+    def hurry(self, encoded_parts: list[bytes], now: float) -> Revision | None:
+        """Adds the parts and computes their sessions, ahead of all other work."""
+        self.add(encoded_parts, now, (parts := {each: decode_part(each) for each in encoded_parts}).__getitem__)
+        work = self._windows.due_among({part.trace_id for part in parts.values()}, now)
+        return self._revise(work, now, close_all="") if work.trace_ids else None
 
     def revisit(self, trace_ids: Iterable[str], *, doubted: bool = False) -> None:
         """Has the next refreshes check these stored traces against their sessions, or against their span rows too."""

@@ -16,14 +16,12 @@ from otelmetrics.sessions.turns import Exchange, exchange_of, exchanges
 UNKNOWN_AGENT = "unknown"
 
 
-def build_session(session_id: str, traces: Iterable[Trace], *, max_spans: int) -> Session:
+def build_session(session_id: str, traces: Iterable[Trace]) -> Session:
     """A pure function of the traces' spans and events. Its steps are fresh, so the caller may change them."""
     traces = sorted(traces, key=lambda trace: trace.id)
     steps = [step.__copy__() for trace in traces for step in trace.resolved.steps]  # type: ignore[attr-defined]
     if len(traces) > 1:
         steps.sort(key=span_order)
-    partial = "capped" if len(steps) > max_spans else ""
-    del steps[max_spans:]
     _own_by_workflow(steps)
     if told := [step for step in steps if step.span.tells]:
         coding.merge_accounts(told)
@@ -31,7 +29,7 @@ def build_session(session_id: str, traces: Iterable[Trace], *, max_spans: int) -
     merge_model_calls([step for step in steps if step.kind == "llm"])
     merge_tool_calls([step for step in steps if step.kind == "tool"])
 
-    session = Session(session_id, "", partial=partial)
+    session = Session(session_id, "")
     session.unfinished_traces = frozenset([trace.id for trace in traces if trace.missing_parent])
     by_trace: defaultdict[str, list[Step]] = defaultdict(list)
     dropped = 0

@@ -37,9 +37,14 @@ class Overflow:
         for each in self._archive.full_ids(ids):
             user, place = (each.session_id, each.service, each.environment, each.is_plain), (each.start, each.left_out)
             self._full_from[user] = min(place, self._full_from.get(user, place))
-        for trace in traces if self._full_from else ():
-            if (full_from := self._full_from.get(_user(trace))) and _place(trace) >= full_from:
+        for trace in traces:
+            if self._full_from and (full_from := self._full_from.get(_user(trace))) and _place(trace) >= full_from:
                 self.trace_ids.add(trace.id)
+            if len(trace.spans) > self._limits.session_spans:
+                log.warning(
+                    "The trace %s of %r has %d spans, which is slow to compute. Is one span kept open for ever?",
+                    *(trace.id, trace.sender.service[:200], len(trace.spans)),
+                )
 
     def cut(self, claimants: Iterable[list[Trace]]) -> list[FullId]:
         """Of each id's traces, leaves out those past the limits. Returns where ids are now full, for the store."""

@@ -17,6 +17,7 @@ from otelmetrics.store.sweep import save_watermark, stranded_traces, traces_out_
 REST_SECONDS = 1.0
 BUSY_REST_SECONDS = 2.0
 BUSY_TICK_SECONDS = 1.5
+PASSING_SECONDS = 1.0  # of work, after which the services that send little are let past it
 
 
 class Processor:
@@ -26,6 +27,7 @@ class Processor:
         self._database = database
         self._publisher = publisher
         self._turn = asyncio.Lock()
+        self._working_since = time.monotonic()
         health.OPEN_SESSIONS.set_function(lambda: buffer.open_sessions)
         health.BUFFER_BYTES.set_function(lambda: buffer.size)
 
@@ -38,6 +40,8 @@ class Processor:
             if taken < 0.75 * self._buffer.batch_bytes:  # else more is likely to be waiting
                 busy = time.monotonic() - started > BUSY_TICK_SECONDS
                 await asyncio.sleep(BUSY_REST_SECONDS if busy else REST_SECONDS)
+                if not busy:
+                    self._working_since = time.monotonic()
 
     async def flush(self, *, close_all: bool = True) -> None:
         """Returns once all that is acknowledged has rows, which with `close_all` are final."""
@@ -92,6 +96,14 @@ class Processor:
 
     async def _write_rows(self, *, close_all: bool = False) -> None:
         now = time.monotonic()
+        await self._let_others_pass()
         while revision := await persistently(lambda: self._buffer.refresh(now, close_all=close_all)):
             await self._publisher.revision(revision)
+            await self._let_others_pass()
         await self._publisher.confirm(at_once=close_all)
+
+    async def _let_others_pass(self) -> None:
+        if time.monotonic() - self._working_since > PASSING_SECONDS and (parts := self._inbox.take_ahead()):
+            if revision := await persistently(lambda: self._buffer.hurry(parts, time.monotonic())):
+                await self._publisher.revision(revision)
+            self._working_since = time.monotonic()

@@ -5,7 +5,6 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from otelmetrics.config.settings import Settings
 from otelmetrics.model.records import SessionRecord, to_datetime
 from otelmetrics.model.row import Row
 from otelmetrics.model.session import Session, Step
@@ -19,9 +18,7 @@ from otelmetrics.store.archive import StoreArchive
 from otelmetrics.store.database import Database
 
 
-def read_sessions(
-    database: Database, settings: Settings, session_ids: Collection[str]
-) -> Iterator[tuple[SessionRecord, Session]]:
+def read_sessions(database: Database, session_ids: Collection[str]) -> Iterator[tuple[SessionRecord, Session]]:
     """Unknown ids are passed over. A session whose spans have expired has no steps, and no step has a cost yet."""
     archive = StoreArchive(database)
     records = [record for record in archive.session_records(session_ids) if record.live]
@@ -30,7 +27,7 @@ def read_sessions(
     for record in records:
         own = [traces[mark.trace_id] for mark in record.traces if mark.trace_id in traces]
         if own:
-            yield record, build_session(record.session_id, own, max_spans=settings.limits.session_spans)
+            yield record, build_session(record.session_id, own)
         else:
             yield record, Session(record.session_id, record.service, partial="expired")
 
@@ -69,7 +66,7 @@ class SessionDetail(Struct):
 
 
 def session_detail(dataset: Dataset, session_id: str) -> SessionDetail | None:
-    for record, session in read_sessions(dataset.database, dataset.settings, [session_id]):
+    for record, session in read_sessions(dataset.database, [session_id]):
         return SessionDetail(
             session_id,
             record.service,

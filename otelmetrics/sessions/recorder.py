@@ -33,7 +33,6 @@ class Recorded:
 @dataclass
 class Recorder:
     score: Score
-    max_spans: int
 
     def __call__(
         self,
@@ -48,7 +47,7 @@ class Recorder:
         if not expired and not any(trace.agentic for trace in traces):  # kept on file, until it is a session
             return Recorded(SessionRecord(session_id, marks, dimensions=sent_id(session_id, traces), end=now), [])
         try:
-            session = build_session(session_id, traces, max_spans=self.max_spans)
+            session = build_session(session_id, traces)
             session.closed = closed
             if expired:
                 session.partial = "expired"

@@ -89,7 +89,7 @@ class Reviser:
         rewritten = {*self._stale, *(state.session_id for state in self._emptied)}
         left = [span for span in self._old_spans.values() if span.live and span.session_id in rewritten]
         moved = {(span.trace_id, span.span_id): span for new in written.values() for span in new.spans} if left else {}
-        for span in left:  # it was deleted, fell past the cap, or has another hour now
+        for span in left:  # it was deleted, or has another hour now
             if span.trace_id not in self._lost:
                 gone = replace(span, name="", error="", dimensions={}, results=[], live=False, final=True)
                 gone.revision = revision.number

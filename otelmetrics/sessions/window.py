@@ -14,7 +14,7 @@ GROWTH_SHARE = 1 / 4
 SECONDS_A_SPAN = 0.002
 # Bounds on one refresh, and so on its memory.
 SPANS_A_REFRESH = 20_000
-NEW_TRACES_A_REFRESH = 4_000
+NEW_TRACES_A_REFRESH = 3_000
 
 
 @dataclass(slots=True)
@@ -110,12 +110,14 @@ class Windows:
             excess_sessions -= 1
             if not work.take(session_id, window, reason):
                 return work
-        for session_id, window in self._changed.items():
-            grown = window.pending_spans >= window.spans * GROWTH_SHARE
-            if session_id not in work.sessions and (grown or now - window.computed >= window.spans * SECONDS_A_SPAN):
-                too_old = now - window.opened >= self._limits.session_age
-                if not work.take(session_id, window, "age" if too_old else ""):
-                    break
+        self._take_changed(work, self._changed, now)
+        return work
+
+    def due_among(self, trace_ids: set[str], now: float) -> Work:
+        new_traces = trace_ids & self._new_traces.keys()
+        work = Work(new_traces, trace_ids=set(new_traces))
+        changed = {name: each for name, each in self._changed.items() if not each.pending_traces.isdisjoint(trace_ids)}
+        self._take_changed(work, changed, now)
         return work
 
     def done(self, work: Work, visited: Iterable[str]) -> None:
@@ -137,14 +139,18 @@ class Windows:
             self._new_traces.update(dict.fromkeys(window.pending_traces, ""))
         return window
 
+    def _take_changed(self, work: Work, changed: dict[str, Window], now: float) -> None:
+        for session_id, window in changed.items():
+            grown = window.pending_spans >= window.spans * GROWTH_SHARE
+            if session_id not in work.sessions and (grown or now - window.computed >= window.spans * SECONDS_A_SPAN):
+                too_old = now - window.opened >= self._limits.session_age
+                if not work.take(session_id, window, "age" if too_old else ""):
+                    break
+
     def _next_traces(self) -> set[str]:
-        """One session's traces go together, or it would be computed once for each share of them."""
+        """In the order of their sessions, since one is computed once for each share that has a trace of it."""
         claims = self._new_traces
-        if len(claims) <= NEW_TRACES_A_REFRESH:
-            return set(claims)
-        first = sorted(claims, key=claims.__getitem__)[:NEW_TRACES_A_REFRESH]
-        last = claims[first[-1]]
-        return {*first, *(trace_id for trace_id, claim in claims.items() if last and claim == last)}
+        return set(sorted(claims, key=claims.__getitem__)[:NEW_TRACES_A_REFRESH])
 
     def _touch(self, session_id: str, now: float) -> Window:
         window = self.open.get(session_id) or self.open.setdefault(session_id, Window(now, now))

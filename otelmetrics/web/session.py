@@ -51,7 +51,7 @@ def session(
     page: PageNumber = 1,
 ) -> Response:
     dataset = running.dataset()
-    record, whole = next(read_sessions(dataset.database, dataset.settings, [session_id]), (None, None))
+    record, whole = next(read_sessions(dataset.database, [session_id]), (None, None))
     if not (record and whole and (found := listed(dataset, {session_id: to_datetime(record.end)}))):
         raise HTTPException(404, NO_SUCH_SESSION)
     judged = StoreArchive(dataset.database).judged_rows([session_id])

@@ -46,6 +46,10 @@ class Replica:
     def store(self, *items):
         self.buffer.add([part.encoded for part in parts_of(*items)], self.now)
 
+    def hurry(self, *items):
+        if revision := self.buffer.hurry([part.encoded for part in parts_of(*items)], self.now):
+            self.write(revision)
+
     def send(self, *items):
         self.store(*items)
         self.tick()

@@ -99,8 +99,13 @@ def batches(dice, count):
 def test_any_order_batching_repetition_and_lateness_gives_the_same_rows(database, undisturbed, seed):
     dice = random.Random(seed)
     replica = Replica(database, open_sessions=dice.choice([5, 1000]))
-    for batch in batches(dice, 10):
+    arriving = batches(dice, 10)
+    for place, batch in enumerate(arriving):
         replica.store(*batch)
+        if seed % 2:  # some of it, and some of what is still to come, is let past the rest
+            replica.hurry(
+                *dice.sample([each for later in arriving[place : place + 2] for each in later], 1), *batch[::5]
+            )
         replica.tick(dice.choice([1, 1, IDLE, 30 * IDLE]))
     replica.tick(30 * IDLE)
     replica.tick(30 * IDLE)

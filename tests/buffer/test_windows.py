@@ -114,12 +114,14 @@ def test_past_a_bound_sessions_are_evicted_to_the_store_and_lose_nothing(databas
     assert "evicted" in closed_by(database).values()
 
 
-def test_a_capped_trace_keeps_its_first_spans_however_late_they_come(database):
+def test_every_call_of_a_trace_past_the_limit_counts_and_the_user_is_told(database, caplog):
     replica = Replica(database, session_spans=2)
     replica.send(tool(3, "third", session="s"), tool(2, "second", session="s"))
+    assert caplog.text == ""
     replica.send(tool(1, "first", session="s"))
-    assert database.column("SELECT (path, partial) FROM sessions") == [[["first", "second"], "capped"]]
-    assert sorted(database.column("SELECT name FROM spans")) == ["first", "second"]
+    assert database.column("SELECT (path, partial) FROM sessions") == [[["first", "second", "third"], ""]]
+    assert sorted(database.column("SELECT name FROM spans")) == ["first", "second", "third"]
+    assert "of 'shop' has 3 spans" in caplog.text
     assert replica.published() == replica.rows()
 
 
@@ -155,14 +157,16 @@ def test_the_sweep_does_not_keep_a_waiting_session_open(database):
     assert closed_by(database) == {"rootless": "idle"}
 
 
-def test_a_session_whose_many_traces_come_at_once_is_computed_once(database, monkeypatch):
-    monkeypatch.setattr("otelmetrics.sessions.window.NEW_TRACES_A_REFRESH", 4)
+def test_many_traces_that_come_at_once_are_computed_a_share_at_a_time_in_the_order_of_their_sessions(
+    database, monkeypatch
+):
+    monkeypatch.setattr("otelmetrics.sessions.window.NEW_TRACES_A_REFRESH", 8)
     replica, sizes = Replica(database), []
     replica.store(*(tool(1, trace=n, session="ab"[n % 2]) for n in range(1, 21)))
     while revision := replica.buffer.refresh(0):
         replica.write(revision)
         sizes.append({record.session_id: known_values(record.results)["span_count"] for record in revision.sessions})
-    assert sizes == [{"a": 10}, {"b": 10}]
+    assert sizes == [{"a": 8}, {"a": 10, "b": 6}, {"b": 10}]
 
 
 def traces_read(replica):

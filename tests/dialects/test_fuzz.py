@@ -66,7 +66,7 @@ def survives(*requests):
         for part in (part for each in requests for part in normalizer.parts(each)):
             assert decode_part(part.encoded) == part
             trace.add(part)
-        session = build_session("s", [trace], max_spans=10_000)
+        session = build_session("s", [trace])
         session.conversation()
         assert len(session.steps) == len(requests[0].resource_spans[0].scope_spans[0].spans)
 

@@ -37,7 +37,7 @@ def test_the_traffic_is_that_of_a_whole_app(receiver, seed):
     by_session = defaultdict(list)
     for trace in traces_of(*requests):
         by_session[trace.session_id].append(trace)
-    sessions = {name: build_session(name, traces, max_spans=1_000) for name, traces in by_session.items()}
+    sessions = {name: build_session(name, traces) for name, traces in by_session.items()}
 
     assert sorted(sessions) == session_ids
     assert all(each.input and each.output and each.end < time_ns() for each in sessions.values())

@@ -20,9 +20,9 @@ PLUGIN = """
 from otelmetrics import Signal, metric, signal
 from otelmetrics.metrics import time_budget
 
-@metric("dawdles", description="Takes 3 s.")
+@metric("dawdles", description="Takes 2 s.")
 def dawdles(session):
-    time_budget.time.now += 3
+    time_budget.time.now += 2
     return 1
 
 @metric("quick", description="Takes none.")
@@ -57,7 +57,7 @@ def test_a_slow_metric_or_signal_rests_says_why_and_comes_back(clock, settings, 
     score = Detector(settings, Scorer(settings.metrics).within_budget()).score
     before = rests("metric dawdles"), rests("signal ponders")
     scores = [score(session(llm())) for _ in range(50)]
-    assert clock.now == 2 * (3 + 2.5)
+    assert clock.now == 2 * (2 + 2.5)
     assert [by_name(each.session)["dawdles"].status for each in scores] == ["ok"] * 2 + ["error"] * 48
     assert [each.examined for each in scores] == [True] * 2 + [False] * 48
     assert "metrics.plugin_seconds" in by_name(scores[-1].session)["dawdles"].reason

@@ -33,7 +33,7 @@ def test_a_span_takes_its_own_then_the_nearest_above_then_its_resources_traces_a
         traces = {}
         for part in random.Random(seed).sample(parts, len(parts)):
             traces.setdefault(part.trace_id, Trace(part.trace_id)).add(part)
-            again = build_session("session", traces.values(), max_spans=100)
+            again = build_session("session", traces.values())
         assert again == session
 
 
@@ -93,7 +93,7 @@ def test_spans_that_were_stored_without_dimensions_get_what_they_have():
     trace = Trace("t")
     fields = b'"service_version":"1.4","kind":"llm","model":"m","provider":"p"'
     trace.add(decode_part(b'{"trace_id":"t","spans":[{"trace_id":"t","span_id":"1",%b}]}' % fields))
-    session = build_session("s", [trace], max_spans=10)
+    session = build_session("s", [trace])
     assert session.steps[0].dimensions == {"version": "1.4", "model": "m", "provider": "p"}
 
 

@@ -67,7 +67,7 @@ def test_any_order_and_repetition_gives_the_same_session():
         traces = {}
         for part in random.Random(seed).sample(parts * 2, len(parts) * 2):
             traces.setdefault(part.trace_id, Trace(part.trace_id)).add(part)
-            session = build_session("s", traces.values(), max_spans=100)
+            session = build_session("s", traces.values())
         sessions.append(session)
     assert all(session == sessions[0] for session in sessions)
     assert (len(session.steps), len(session.evaluations), session.input) == (7, 1, "Hi")
@@ -75,14 +75,8 @@ def test_any_order_and_repetition_gives_the_same_session():
 
 def test_building_again_is_not_affected_by_the_last_build():
     traces = traces_of(chat(1), request(chat(2, start=1, trace=2), scope="sdk"))
-    build_session("s", traces, max_spans=10).llm_calls[0].cost = Cost(1, "test")
-    assert [build_session("s", [trace], max_spans=10).llm_calls[0].cost for trace in traces] == [None, None]
-
-
-def test_the_cap_keeps_the_earliest_spans():
-    traces = traces_of(*(tool(n, f"t{n}", trace=10 - n) for n in range(1, 6)))
-    capped, whole = build_session("s", traces, max_spans=2), build_session("s", traces, max_spans=5)
-    assert (capped.path, capped.partial, whole.partial) == (["t1", "t2"], "capped", "")
+    build_session("s", traces).llm_calls[0].cost = Cost(1, "test")
+    assert [build_session("s", [trace]).llm_calls[0].cost for trace in traces] == [None, None]
 
 
 def test_a_very_deep_trace():
@@ -93,5 +87,5 @@ def test_a_very_deep_trace():
     ]
     trace = Trace("t")
     trace.add(Part("t", spans))
-    session = build_session("s", [trace], max_spans=50_000)
+    session = build_session("s", [trace])
     assert (len(session.llm_calls), session.steps[-1].depth) == (12_500, 49_999)

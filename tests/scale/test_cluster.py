@@ -3,12 +3,24 @@
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
+from itertools import cycle
 
+import httpx
 import pytest
 
+from tests.clickhouse_front import real_database_url
 from tests.kafka import latest_rows
-from tests.scale.traffic import analyzed, assert_kafka_matches_the_store, assert_stored, shuffled_requests
+from tests.scale.traffic import (
+    analyzed,
+    assert_kafka_matches_the_store,
+    assert_settles,
+    assert_stored,
+    by_identity,
+    shuffled_requests,
+    without_revisions,
+)
 from tests.server import Server, eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
@@ -27,10 +39,30 @@ def start(tmp_path, broker):
         yield start
 
 
-def send_steadily(server, requests):
+def send_steadily(gateways, requests):
+    """As through a load balancer: to each in turn, and again to the next until one acknowledges."""
+    turns = cycle(gateways)
+
+    def is_taken(request):
+        with suppress(httpx.TransportError):
+            return next(turns).post(request).is_success
+
     for request in requests:
-        server.send(request)
+        eventually(partial(is_taken, request), 120)
         time.sleep(0.1)
+
+
+def answers(server):
+    """What users read beside the rows: each problem in full, and figures by every dimension that the demo has."""
+
+    def get(path, **query):
+        return server.client.get(f"/api/v1/{path}", params=query).raise_for_status().json()
+
+    found = {each["id"]: each for each in get("problems", since="30d")["problems"]}
+    for by in ("version", "tenant", "user", "agent", "model", "tool"):
+        figures = ["count()", "sum(input_tokens)", "max(duration_ms)"]
+        found |= {str(each["by"]): each for each in get("breakdown", figure=figures, by=by, since="30d")["groups"]}
+    return found
 
 
 def scheduled_runs(address, since):
@@ -40,30 +72,50 @@ def scheduled_runs(address, since):
     return Counter(each // INTERVAL for each in times if each > since)
 
 
-def test_a_killed_worker_a_new_one_and_a_broker_restart_change_no_row(start, broker, clickhouse_url, tmp_path):
-    requests = shuffled_requests(sessions=120, count=400)
+@pytest.mark.parametrize(
+    "store", ["replicas", *(pytest.param(each, marks=pytest.mark.long) for each in ("cloud", "late"))]
+)
+def test_kills_rebalances_and_a_lagging_store_change_no_row_and_no_problem(start, broker, front, store, tmp_path):
+    requests = shuffled_requests(sessions=150, count=400)
+    with Server(tmp_path / "undisturbed") as alone:
+        alone.send(*requests)
+        alone.flush()
+        rows, expected = without_revisions(by_identity(alone.rows())), answers(alone)
+    assert sum("severity" in each for each in expected.values()) >= 5
+    assert any(each.get("concentrated_in") for each in expected.values())
+
     broker.start()
-    worker = ("--role", "worker", "--clickhouse", clickhouse_url)
-    gateway, first, second = start("gateway", "--role", "gateway"), start("first", *worker), start("second", *worker)
+    worker = ("--role", "worker", "--clickhouse", real_database_url() or front.new_database_url(store))
+    gateways = [start(f"gateway-{number}", "--role", "gateway") for number in range(2)]
+    first, second, third = workers = [start(f"worker-{number}", *worker) for number in range(3)]
+
+    def has(server, series):
+        eventually(lambda: server.series(f"otelmetrics_{series}"), 120)
 
     with ThreadPoolExecutor(1) as thread:
-        load = thread.submit(send_steadily, gateway, requests[:250])
-        eventually(lambda: all(each.series("otelmetrics_closed_sessions_total") for each in (first, second)))
-        eventually(lambda: first.series("otelmetrics_open_sessions"))
+        load = thread.submit(send_steadily, gateways, requests[:250])
+        has(first, "open_sessions")
         first.kill()
-        third = start("third", *worker)
-        eventually(lambda: third.series("otelmetrics_closed_sessions_total"))
+        gateways[0].kill()
+        gateways[0].start()
+        has(second, "open_sessions")
+        assert second.terminate() == 0
+        first.start()
+        second.start()
         load.result()
 
-        load = thread.submit(send_steadily, gateway, requests[250:])
-        eventually(lambda: third.series("otelmetrics_open_sessions"))
+        load = thread.submit(send_steadily, gateways, requests[250:])
+        has(third, "open_sessions")
+        third.kill()
         broker.kill()
         broker.start()
+        third.start()
         load.result()
 
-    assert_stored(second, analyzed(requests, tmp_path))
-    assert_kafka_matches_the_store(second, broker.address)
-    assert [server.terminate() for server in (gateway, second, third)] == [0, 0, 0]
+    assert_stored(second, rows, seconds=180)
+    assert_settles(lambda: answers(first), lambda: expected)
+    assert_kafka_matches_the_store(third, broker.address)
+    assert [server.terminate() for server in (*gateways, *workers)] == [0] * 5
 
 
 def test_one_worker_runs_the_schedule_and_another_takes_over(start, broker, clickhouse_url):

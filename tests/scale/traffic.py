@@ -37,7 +37,7 @@ def analyzed(requests, folder):
     return rows
 
 
-def assert_settles(actual, expected):
+def assert_settles(actual, expected, seconds=90):
     """Waits for two sets of rows to agree, and otherwise shows a few that differ."""
 
     def differences():
@@ -47,14 +47,14 @@ def assert_settles(actual, expected):
         ]
 
     try:
-        eventually(lambda: not differences(), seconds=90)
+        eventually(lambda: not differences(), seconds)
     except AssertionError:
         remaining = differences()
         assert not remaining, f"{len(remaining)} rows differ: " + "".join(f"\n{a}\n{b}\n" for a, b in remaining[:5])
 
 
-def assert_stored(server, expected):
-    assert_settles(lambda: without_revisions(by_identity(server.rows())), lambda: expected)
+def assert_stored(server, expected, seconds=90):
+    assert_settles(lambda: without_revisions(by_identity(server.rows())), lambda: expected, seconds)
 
 
 def assert_kafka_matches_the_store(server, address):

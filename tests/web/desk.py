@@ -44,10 +44,10 @@ def two_agents():
     yield chat(6, (30_000, 100), model="gpt-4o", user="Refund order 17", answer="I could not refund it.", **at(5, 3))
 
 
-def judge_and_resume(server, database, settings):
+def judge_and_resume(server, database):
     """Two sessions get a score. Then one goes on while the judge is down, and each new try is an error."""
     rows = []
-    for record, session in read_sessions(database, settings, ["resumed", "judged"]):
+    for record, session in read_sessions(database, ["resumed", "judged"]):
         about = {"level": "session", "session_id": session.id, "time": THEN, "revision": time.time_ns() // 1000}
         rows.append(Row(metric="relevance", value=0.75, reason="On topic.", **about))
         mark_judged(database, [Judged(session.id, record.revision, content_hash(session))])

@@ -50,7 +50,7 @@ def fill(server):
     server.flush()
     settings = Settings(data_dir=server.data_dir)
     with open_store(settings) as database:
-        desk.judge_and_resume(server, database, settings)
+        desk.judge_and_resume(server, database)
         desk.store_alerts(database)
         desk.store_runs(database)
         write_scheduled(database, judged())

@@ -8,7 +8,7 @@ from tests.server import Server, eventually
 from tests.spans import chat, request, span, tool
 from tests.web.sample import TABS
 
-ENV = {"OTELMETRICS_SECURITY__INGEST_TOKEN": "for-senders", "OTELMETRICS_LIMITS__SESSION_SPANS": "2"}
+ENV = {"OTELMETRICS_SECURITY__INGEST_TOKEN": "for-senders"}
 
 
 @pytest.mark.slow
@@ -29,21 +29,20 @@ def test_each_state_is_explained(tmp_path):
         server.flush()
         assert "Traces have arrived, but there is no session yet" in text("./")
 
-        send(*(tool(number, session="capped", trace=2) for number in (1, 2, 3)))
-        eventually(lambda: "id=capped" in text("sessions"))
-        assert "id=capped" in text("sessions?where=open=1")
+        send(*(tool(number, session="tools", trace=2) for number in (1, 2, 3)))
+        eventually(lambda: "id=tools" in text("sessions"))
+        assert "id=tools" in text("sessions?where=open=1")
 
         send(chat(1, session="timeless", trace=3, start=9, end=1), service="")
         server.flush()
         assert "open session" not in text("./")
-        assert "only its first ones count" in text("session?id=capped")
         assert "No messages were recorded" in text("session?id=timeless&tab=conversation")
         assert "The reported times are impossible" in text("session?id=timeless")
         assert 'href="./?service="' in text("./")
-        assert "id=capped" not in text("sessions?service=")
+        assert "id=tools" not in text("sessions?service=")
         assert "1970" not in text("./") + text("sessions")
 
         with open_store(Settings(data_dir=server.data_dir)) as database:
             database.execute("TRUNCATE TABLE trace_parts")
-        expired = [tab for tab in TABS if "The spans have expired" in text(f"session?id=capped&tab={tab}")]
+        expired = [tab for tab in TABS if "The spans have expired" in text(f"session?id=tools&tab={tab}")]
         assert expired == ["timeline", "conversation", "graph"]

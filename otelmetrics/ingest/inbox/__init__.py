@@ -27,6 +27,9 @@ class Inbox(Protocol):
     async def take(self, max_bytes: int) -> list[bytes]:
         """The oldest encoded parts that are not released, at least one if there is any. It does not wait for more."""
 
+    def take_ahead(self) -> list[bytes]:
+        """The parts of services that have sent little since before the last `take`, which may give them too."""
+
     def decode(self, data: bytes) -> Part:
         """A part that `take` gave. Any thread may call this."""
 

@@ -120,6 +120,10 @@ class KafkaInbox:
         self._taken = {part.encoded: part for part in parts}
         return [part.encoded for part in parts]
 
+    def take_ahead(self) -> list[bytes]:
+        """None: what is behind a backlog is still with the brokers."""
+        return []
+
     def decode(self, data: bytes) -> Part:
         return self._taken.pop(data, None) or decode_part(data)
 

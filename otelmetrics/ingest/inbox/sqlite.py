@@ -6,6 +6,7 @@ from pathlib import Path
 from xxhash import xxh3_128_intdigest
 
 from otelmetrics.health import INBOX_AGE, INBOX_DEPTH
+from otelmetrics.ingest.inbox.overtaking import Overtaking
 from otelmetrics.model.span import Part, decode_part
 from otelmetrics.queue import DurableQueue
 
@@ -17,6 +18,7 @@ class SqliteInbox:
         self._queue = DurableQueue(path, max_bytes=max_bytes)
         # While the backlog is short, parts also wait in memory, which spares decoding them.
         self._remembered: dict[int, Part] = {}
+        self._overtaking = Overtaking()
 
     @property
     def ready(self) -> bool:
@@ -46,8 +48,13 @@ class SqliteInbox:
             for key in keys:
                 self._remembered.pop(key, None)
             raise
+        self._overtaking.note(parts, self._queue.mark())
+
+    def take_ahead(self) -> list[bytes]:
+        return self._overtaking.take(self._queue.size)
 
     async def take(self, max_bytes: int) -> list[bytes]:
+        self._overtaking.forget_released()
         return [part for entry in await self._queue.take(max_bytes) for part in entry.split(b"\n")]
 
     def decode(self, data: bytes) -> Part:
