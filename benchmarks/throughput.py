@@ -1,4 +1,4 @@
-"""CPU a span against the cost of decoding it: at two sizes, with Kafka, and beside an OpenTelemetry Collector.
+"""CPU a span against the cost of decoding it: at two sizes, with Kafka, on several cores, and beside an OpenTelemetry Collector.
 
 Run from the repository's root, on Linux: python -m benchmarks.throughput
 """
@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,12 +17,14 @@ import yaml
 
 from benchmarks.rig import check_totals, cpu_seconds, export, memory_mb, serving, verdict
 from benchmarks.traffic import Traffic, floor_seconds
+from otelmetrics.normalising import spare_cores
 from tests.kafka import ROOT, Broker, mock_cluster
 from tests.ports import free_address
 
 SPANS, MANY_SPANS, WARM_UP_SPANS = 100_000, 1_000_000, 2_000
 COLLECTOR = ROOT / ".tools/collector/otelcol"
 GROUPING_SECONDS = 5
+SENDERS = 4
 
 
 @dataclass
@@ -76,6 +79,21 @@ def with_kafka(spans: int) -> Cost:
             broker.kill()
 
 
+def rate_of_several_senders(spans: int, processes: int) -> tuple[float, float]:
+    """Spans a second, until they are acknowledged and until they have rows. The requests are made beforehand."""
+    traffic = Traffic()
+    bodies = iter(list(traffic.requests(spans)))
+    with serving(OTELMETRICS_LIMITS__NORMALISING_PROCESSES=str(processes)) as server, ThreadPoolExecutor() as threads:
+        server.flush()
+        started = time.monotonic()
+        list(threads.map(export, [server.grpc] * SENDERS, [bodies] * SENDERS))
+        acknowledged = time.monotonic() - started
+        server.flush()
+        stored = time.monotonic() - started
+        check_totals(server, traffic.sessions, traffic.totals)
+    return traffic.spans / acknowledged, traffic.spans / stored
+
+
 def collector(spans: int) -> Cost:
     """It groups spans by trace in memory and counts them by name. It reads no content, and stores nothing."""
     address, traffic = free_address(), Traffic()
@@ -109,7 +127,10 @@ def results() -> Iterator[bool]:
     base = ours(SPANS)
     yield verdict(f"{SPANS:,} spans: {base}")
     kafka = with_kafka(SPANS)
-    yield verdict(f"With Kafka: {kafka}; {kafka.cpu / base.cpu:.2f} times the CPU", kafka.cpu <= 1.5 * base.cpu)
+    yield verdict(f"With Kafka: {kafka}; {kafka.cpu / base.cpu:.2f} times the CPU", kafka.cpu <= 1.3 * base.cpu)
+    for processes in (0, spare_cores()):
+        acknowledged, stored = rate_of_several_senders(2 * SPANS, processes)
+        print(f"{SENDERS} senders, {processes} more processes: {acknowledged:,.0f} a second taken, {stored:,.0f} stored")
     many = ours(MANY_SPANS)
     flat = many.cpu <= 1.25 * base.cpu and many.peak_mb < 1500
     yield verdict(f"{MANY_SPANS:,} spans: {many}; {many.cpu / base.cpu:.2f} times the CPU a span", flat)
