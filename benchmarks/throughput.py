@@ -130,7 +130,9 @@ def results() -> Iterator[bool]:
     yield verdict(f"With Kafka: {kafka}; {kafka.cpu / base.cpu:.2f} times the CPU", kafka.cpu <= 1.3 * base.cpu)
     for processes in (0, spare_cores()):
         acknowledged, stored = rate_of_several_senders(2 * SPANS, processes)
-        print(f"{SENDERS} senders, {processes} more processes: {acknowledged:,.0f} a second taken, {stored:,.0f} stored")
+        print(
+            f"{SENDERS} senders, {processes} more processes: {acknowledged:,.0f} a second taken, {stored:,.0f} stored"
+        )
     many = ours(MANY_SPANS)
     flat = many.cpu <= 1.25 * base.cpu and many.peak_mb < 1500
     yield verdict(f"{MANY_SPANS:,} spans: {many}; {many.cpu / base.cpu:.2f} times the CPU a span", flat)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import pickle
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -24,6 +25,9 @@ INLINE_BYTES = 32 << 10  # less costs less to read than to hand to a thread
 THREADS = 3  # so that a huge request holds up no other. They share one core, so more would only take more memory.
 RUSH = 8  # how many more requests must have found another being read than found none
 MOST_PROCESSES = 3  # by then the rest of the work is the limit
+PLACES_A_PROCESS = 4  # waiting for one is better than taking the core that sessions need
+LARGEST_APART = 16 << 20  # so that the wait is short
+REST_SECONDS = 60
 MEMORY_A_PROCESS = 1 << 30  # of a container's limit, most of which the main process may need
 _MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
@@ -35,6 +39,7 @@ class Normalising:
         self._threads = ThreadPoolExecutor(THREADS, "normalise")
         self._processes = CapacityLimiter(spare_cores() if processes is None else processes)
         self._in_processes = self._reading = self._rush = 0
+        self._resting_until = 0.0
 
     async def read(self, body: Body) -> tuple[list[Part], Receipt]:
         """Raises `Undecodable`."""
@@ -43,12 +48,19 @@ class Normalising:
         self._rush = min(self._rush + 1, 2 * RUSH) if self._reading else max(self._rush - 1, 0)
         self._reading += 1
         try:
-            if self._rush >= RUSH and self._in_processes < self._processes.total_tokens:
-                with suppress(BrokenWorkerProcess):
+            if self._rush >= RUSH and self._has_room_apart(body):
+                try:
                     return await self._in_process(body)
+                except (BrokenWorkerProcess, OSError) as error:
+                    log.warning("A process that reads requests failed, and threads stand in for a while: %r", error)
+                    self._resting_until = time.monotonic() + REST_SECONDS
             return await asyncio.wrap_future(self._threads.submit(_read, self._normalizer, body))
         finally:
             self._reading -= 1
+
+    def _has_room_apart(self, body: Body) -> bool:
+        has_place = self._in_processes < PLACES_A_PROCESS * self._processes.total_tokens
+        return has_place and len(body.data) <= LARGEST_APART and time.monotonic() >= self._resting_until
 
     async def _in_process(self, body: Body) -> tuple[list[Part], Receipt]:
         os.environ["PYTHONSAFEPATH"] = "1"  # or it would import from whichever folder we were started in
@@ -57,10 +69,6 @@ class Normalising:
             encoded, receipt, unrecognised = await to_process.run_sync(
                 _read_apart, self._settings, body, limiter=self._processes
             )
-        except (BrokenWorkerProcess, OSError) as error:
-            log.warning("A process that normalises spans has failed, so there will be one fewer: %r", error)
-            self._processes.total_tokens -= 1
-            raise BrokenWorkerProcess from error
         finally:
             self._in_processes -= 1
         health.UNRECOGNISED.inc(unrecognised)

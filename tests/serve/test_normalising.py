@@ -64,7 +64,7 @@ async def test_a_rush_is_shared_with_another_process_and_outlives_it(tmp_path, m
     os.kill(helper, signal.SIGSTOP)
     asyncio.get_running_loop().call_later(0.2, os.kill, helper, signal.SIGKILL)
     await rush(reader)
-    assert (helpers(), caplog.text.count("one fewer")) == ([], 1)
+    assert helper not in helpers() and caplog.text.count("threads stand in") == 1
 
 
 @linux_only
