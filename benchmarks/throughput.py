@@ -1,4 +1,4 @@
-"""CPU a span against the cost of decoding it: at two sizes, with Kafka, on several cores, and beside an OpenTelemetry Collector.
+"""CPU a span against the cost of decoding it: at two sizes, with Kafka, on several cores, and beside a Collector.
 
 Run from the repository's root, on Linux: python -m benchmarks.throughput
 """

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from datetime import datetime
 from functools import lru_cache
-from itertools import starmap
 
 from google.protobuf.timestamp_pb2 import Timestamp
 from msgspec import Raw, Struct, json, structs
@@ -11,6 +10,8 @@ from msgspec import Raw, Struct, json, structs
 from otelmetrics.model.records import About, RowGroup
 from otelmetrics.model.row import Result, Row
 from otelmetrics.sinks.otelmetrics_row_pb2 import Row as RowMessage
+
+_NULL = Raw(b"null")
 
 
 class PackedRows(Struct, array_like=True, gc=False):
@@ -34,16 +35,13 @@ class _RawResult(Struct, array_like=True, gc=False):
     status: Raw = Raw(b'"ok"')
     reason: Raw = Raw(b'""')
     label: Raw = Raw(b'""')
-    details: Raw = Raw(b"null")
+    details: Raw = _NULL
 
 
-class _NamedResult(_RawResult, array_like=False):
-    pass
-
-
-_to_json, _to_lines = json.Encoder().encode, json.Encoder().encode_lines
+_to_json = json.Encoder().encode
 _split_results = json.Decoder(list[_RawResult]).decode
 _decode_results = json.Decoder(list[Result]).decode
+_MESSAGE = b'{"metric":%b,"unit":%b,"value":%b,"status":%b,"reason":%b,"label":%b,"details":%b,%b'
 
 
 @lru_cache(maxsize=1)  # neighbouring rows share their time
@@ -77,11 +75,12 @@ def _to_protobuf(row: Row) -> bytes:
 
 def _group_to_json(group: PackedRows) -> list[bytes]:
     """The same as encoding each of its rows, and three times as fast, since the stored text is only copied."""
-    results = starmap(_NamedResult, map(structs.astuple, _split_results(group.results)[: group.count]))
-    # A line ends with its details, and JSON has no other line breaks.
-    lines = _to_lines(results).replace(b"null}\n", b"{}}\n").split(b"}\n")
-    subject = b"," + _to_json(group.about)[1:]
-    return [line + subject for line in lines[:-1]]
+    subject = _to_json(group.about)[1:]
+    results = map(structs.astuple, _split_results(group.results)[: group.count])
+    return [
+        _MESSAGE % (metric, unit, value, status, reason, label, b"{}" if details == _NULL else details, subject)
+        for metric, unit, value, status, reason, label, details in results
+    ]
 
 
 def _group_to_protobuf(group: PackedRows) -> list[bytes]:

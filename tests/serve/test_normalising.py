@@ -2,8 +2,9 @@
 
 import asyncio
 import os
+import shutil
 import signal
-from pathlib import Path
+import subprocess
 
 import pytest
 
@@ -14,12 +15,11 @@ from otelmetrics.normalising import RUSH, Normalising, spare_cores
 from tests.spans import chat, parts_of, request, span
 
 SETTINGS = {"redact": [r"\bAda\b"], "hash_key": "0123456789abcdef" * 4}
-linux_only = pytest.mark.skipif(not Path("/proc/self/task").is_dir(), reason="it finds the processes in /proc")
+with_pgrep = pytest.mark.skipif(not shutil.which("pgrep"), reason="it needs pgrep")
 
 
 def helpers():
-    children = {each for task in Path("/proc/self/task").iterdir() for each in (task / "children").read_text().split()}
-    return [int(each) for each in children if b"to_process" in Path(f"/proc/{each}/cmdline").read_bytes()]
+    return list(map(int, subprocess.getoutput(f"pgrep -P {os.getpid()} -f 'anyio[.]to_process'").split()))
 
 
 def valid(trace):
@@ -40,7 +40,7 @@ async def rush(reader):
         assert b"Ada" not in parts[0].encoded
 
 
-@linux_only
+@with_pgrep
 async def test_a_rush_is_shared_with_another_process_and_outlives_it(tmp_path, monkeypatch, caplog):
     (tmp_path / "anyio.py").write_text("raise SystemExit('a file in the working folder was run')")
     monkeypatch.chdir(tmp_path)
@@ -67,7 +67,7 @@ async def test_a_rush_is_shared_with_another_process_and_outlives_it(tmp_path, m
     assert helper not in helpers() and caplog.text.count("threads stand in") == 1
 
 
-@linux_only
+@with_pgrep
 async def test_no_process_is_started_where_none_is_allowed():
     await rush(Normalising(TelemetrySettings(**SETTINGS), 0))
     assert helpers() == []
