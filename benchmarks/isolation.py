@@ -66,6 +66,17 @@ def one_session_id() -> Fault:
 
 
 @contextmanager
+def one_trace() -> Fault:
+    """A span that is never ended makes one trace of all that the app does."""
+    trace, now = next(_traces), time.time() - EPOCH / 1e9 - 600
+    calls = [tool(n, arguments=str(n), trace=trace, parent=1, start=now + n / 1000) for n in range(2, SPANS + 2)]
+    bodies = [request(*calls[at : at + 1000], service="bad").SerializeToString() for at in range(0, SPANS, 1000)]
+    with serving() as server:
+        yield server, lambda: sent(server, bodies)
+        assert total(server, "sum(tool_calls)") == SPANS
+
+
+@contextmanager
 def deletions() -> Fault:
     with serving() as server, ThreadPoolExecutor(4) as threads:
         export(server.grpc, turns(10_000, "session-{}".format))
@@ -131,7 +142,9 @@ def longest_wait(name: str) -> bool:
     return verdict(figure, max(waits) < LIMIT_SECONDS)
 
 
-FAULTS = {each.__name__: each for each in (one_session_id, deletions, alert_storm, plain_traces, stuck_plugin)}
+FAULTS = {
+    each.__name__: each for each in (one_session_id, one_trace, deletions, alert_storm, plain_traces, stuck_plugin)
+}
 
 if __name__ == "__main__":
     sys.exit(not all(list(map(longest_wait, sys.argv[1:] or FAULTS))))
