@@ -2,21 +2,22 @@
 
 import asyncio
 import logging
+import multiprocessing
 import os
 import pickle
+import signal
+import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from anyio import BrokenWorkerProcess, CapacityLimiter, to_process
-
 from otelmetrics import health
 from otelmetrics.config.telemetry import TelemetrySettings
 from otelmetrics.dialects import Normalizer
-from otelmetrics.ingest.otlp import Body, Receipt, decode
+from otelmetrics.ingest.otlp import Body, Receipt, Undecodable, decode
 from otelmetrics.model.span import Part, received_part
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,8 @@ class Normalising:
         self._normalizer = Normalizer(settings)
         self._settings = pickle.dumps(settings)
         self._threads = ThreadPoolExecutor(THREADS, "normalise")
-        self._processes = CapacityLimiter(spare_cores() if processes is None else processes)
+        self._processes = spare_cores() if processes is None else processes
+        self._pool: ProcessPoolExecutor | None = None
         self._in_processes = self._reading = self._rush = 0
         self._resting_until = 0.0
 
@@ -51,28 +53,41 @@ class Normalising:
             if self._rush >= RUSH and self._has_room_apart(body):
                 try:
                     return await self._in_process(body)
-                except (BrokenWorkerProcess, OSError) as error:
-                    log.warning("A process that reads requests failed, and threads stand in for a while: %r", error)
-                    self._resting_until = time.monotonic() + REST_SECONDS
+                except Undecodable:
+                    raise
+                except Exception as error:
+                    self._rest(error)
             return await asyncio.wrap_future(self._threads.submit(_read, self._normalizer, body))
         finally:
             self._reading -= 1
 
+    def stop(self) -> None:
+        pool, self._pool = self._pool, None
+        if pool:
+            pool.shutdown(wait=False)
+
     def _has_room_apart(self, body: Body) -> bool:
-        has_place = self._in_processes < PLACES_A_PROCESS * self._processes.total_tokens
+        has_place = self._in_processes < PLACES_A_PROCESS * self._processes
         return has_place and len(body.data) <= LARGEST_APART and time.monotonic() >= self._resting_until
 
     async def _in_process(self, body: Body) -> tuple[list[Part], Receipt]:
-        os.environ["PYTHONSAFEPATH"] = "1"  # or it would import from whichever folder we were started in
+        if not self._pool:
+            os.environ["PYTHONSAFEPATH"] = "1"  # or they would import from whichever folder we were started in
+            self._pool = ProcessPoolExecutor(self._processes, multiprocessing.get_context("spawn"), _follow_parent)
         self._in_processes += 1
         try:
-            encoded, receipt, unrecognised = await to_process.run_sync(
-                _read_apart, self._settings, body, limiter=self._processes
-            )
+            reading = self._pool.submit(_read_apart, self._settings, body)
+            encoded, receipt, unrecognised = await asyncio.wrap_future(reading)
         finally:
             self._in_processes -= 1
         health.UNRECOGNISED.inc(unrecognised)
         return await asyncio.to_thread(list, map(received_part, encoded)), receipt
+
+    def _rest(self, error: Exception) -> None:
+        if time.monotonic() >= self._resting_until:
+            log.warning("A process that reads requests failed with %s. Threads stand in.", type(error).__name__)
+        self._resting_until = time.monotonic() + REST_SECONDS
+        self.stop()
 
 
 def spare_cores() -> int:
@@ -89,6 +104,18 @@ def _read(
     received = decoded.accepted + decoded.rejected.total()
     parts = normalizer.parts(decoded.request, decoded.rejected, unrecognised)
     return parts, Receipt(received - decoded.rejected.total(), decoded.rejected)
+
+
+def _follow_parent() -> None:
+    """Ctrl-C reaches every process of a terminal, and `kill -9` only the parent."""
+
+    def end_with_it() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_it, daemon=True).start()
 
 
 def _read_apart(settings: bytes, body: Body) -> tuple[list[bytes], Receipt, int]:

@@ -46,7 +46,7 @@ class Gateway:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._normalising = Normalising(with_hash_key(settings, for_store=True), settings.limits.normalising_processes)
+        self.normalising = Normalising(with_hash_key(settings, for_store=True), settings.limits.normalising_processes)
         self._set_aside = SetAside(None if settings.role == "gateway" else settings.data_dir / "set-aside")
         self._kafka_inbox: KafkaInbox | None = None
         self.inbox: Inbox
@@ -65,7 +65,7 @@ class Gateway:
 
     async def accept(self, body: Body) -> Receipt:
         """Text is redacted here, before anything reaches a disk or a topic."""
-        parts, receipt = await self._normalising.read(body)
+        parts, receipt = await self.normalising.read(body)
         await self.inbox.append(parts)
         return receipt
 
@@ -76,7 +76,7 @@ class Gateway:
         """A gateway holds nothing that it has acknowledged."""
 
     async def _from_otlp(self, body: Body) -> list[Part]:
-        parts, receipt = await self._normalising.read(body)
+        parts, receipt = await self.normalising.read(body)
         for reason, count in receipt.rejected.items():
             health.REJECTED.labels(body.signal, reason).inc(count)
         return parts
@@ -224,6 +224,7 @@ async def start_service(settings: Settings) -> AsyncIterator[Gateway]:
         if settings.role == "all":
             stack.enter_context(claim_folder(settings.data_dir))
         service = Gateway(settings) if settings.role == "gateway" else Service(settings, stack)
+        stack.callback(service.normalising.stop)
         await service.inbox.start()
         stack.push_async_callback(service.inbox.stop)
         if isinstance(service, Service) and (kafka := service.publisher.kafka):

@@ -89,7 +89,7 @@ class SessionBuffer:
         for part, part_id, data in zip(parts, ids, encoded_parts, strict=True):
             if part.trace_id in known:
                 held = self._cache.add(part_id, part, len(data))
-                self._windows.arrived(part.trace_id, len(part.spans), (*_claims(part), held.session_id), now)
+                self._windows.arrived(part.trace_id, len(part.spans), [*_claims(part)], held.session_id, now)
 
     def hurry(self, encoded_parts: list[bytes], now: float) -> Revision | None:
         """Adds the parts and computes their sessions, ahead of all other work."""
@@ -108,6 +108,9 @@ class SessionBuffer:
     def refresh(self, now: float, *, close_all: bool = False) -> Revision | None:
         """A bounded step of the work that is due. None when there is no more."""
         work = self._windows.due(now, self.size - self._kept_bytes, self._cache.size_of, close_all)
+        for session_id in set(work.shed) - work.sessions.keys():
+            self._written.pop(session_id, None)
+            self._cache.empty(self._windows.open[session_id].trace_ids)
         if not work.trace_ids and not work.resting:
             return None
         unchanged = self._unchanged(work)

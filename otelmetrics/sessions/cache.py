@@ -12,6 +12,7 @@ from otelmetrics.sessions.trace import Trace
 # Memory beyond the stored bytes: Python's objects, the resolved calls and the last rows.
 BYTES_A_SPAN = 2500
 BYTES_A_TRACE = 12_000
+BYTES_WHEN_EMPTY = 1000
 
 
 class HeldTrace:
@@ -21,7 +22,7 @@ class HeldTrace:
         self.trace = Trace(trace_id)
         self.parts: set[int] = set()
         self.session_id = ""  # where it was last placed
-        self.size = BYTES_A_TRACE
+        self.size = BYTES_WHEN_EMPTY
 
     @property
     def mark(self) -> TraceMark:
@@ -43,9 +44,9 @@ class TraceCache:
             held = self._held[part.trace_id] = HeldTrace(part.trace_id)
             self.size += held.size
         if part_id not in held.parts:
+            size += BYTES_A_SPAN * len(part.spans) + (0 if held.parts else BYTES_A_TRACE - BYTES_WHEN_EMPTY)
             held.parts.add(part_id)
             held.trace.add(part)
-            size += BYTES_A_SPAN * len(part.spans)
             held.size += size
             self.size += size
         return held
@@ -56,7 +57,14 @@ class TraceCache:
         behind = [each for each, parts in stored.items() if each not in self._held or parts - self._held[each].parts]
         for part_id, data in self._archive.parts(behind):
             self.add(part_id, decode_part(data), len(data))
-        return [self._held[each] for each in trace_ids if each in self._held]
+        return [held for each in trace_ids if (held := self._held.get(each)) and held.parts]
+
+    def empty(self, trace_ids: Iterable[str]) -> None:
+        """Keeps only which session each is in."""
+        for each in trace_ids:
+            if (held := self._held.get(each)) and held.parts:
+                self.size -= held.size - BYTES_WHEN_EMPTY
+                held.trace, held.parts, held.size = Trace(each), set(), BYTES_WHEN_EMPTY
 
     def size_of(self, trace_ids: Iterable[str]) -> int:
         return sum(self._held[each].size for each in trace_ids if each in self._held)

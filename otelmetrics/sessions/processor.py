@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Collection
+from itertools import count
 
 from otelmetrics import health
 from otelmetrics.ingest.inbox import Inbox
@@ -18,6 +19,7 @@ REST_SECONDS = 1.0
 BUSY_REST_SECONDS = 2.0
 BUSY_TICK_SECONDS = 1.5
 PASSING_SECONDS = 1.0  # of work, after which the services that send little are let past it
+MOST_PASSES = 30  # in one tick
 
 
 class Processor:
@@ -96,10 +98,13 @@ class Processor:
 
     async def _write_rows(self, *, close_all: bool = False) -> None:
         now = time.monotonic()
-        await self._let_others_pass()
-        while revision := await persistently(lambda: self._buffer.refresh(now, close_all=close_all)):
+        for step in count():
+            # What passes can give the next step more to do, so there has to be an end to it.
+            if step < MOST_PASSES and not close_all:
+                await self._let_others_pass()
+            if not (revision := await persistently(lambda: self._buffer.refresh(now, close_all=close_all))):
+                break
             await self._publisher.revision(revision)
-            await self._let_others_pass()
         await self._publisher.confirm(at_once=close_all)
 
     async def _let_others_pass(self) -> None:

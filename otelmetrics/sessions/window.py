@@ -12,6 +12,7 @@ PARENT_WAIT = 20  # times the idle window
 # total work stays linear however its spans trickle in.
 GROWTH_SHARE = 1 / 4
 SECONDS_A_SPAN = 0.002
+LONG_SESSION = 2_000  # spans. Closed for lack of room, it would be computed whole again with each new one.
 # Bounds on one refresh, and so on its memory.
 SPANS_A_REFRESH = 20_000
 NEW_TRACES_A_REFRESH = 3_000
@@ -40,6 +41,7 @@ class Work:
     pending: set[str] = field(default_factory=set)  # they came for an open session, and may belong to another
     sessions: dict[str, str] = field(default_factory=dict)  # each with its reason to close, or "" to stay open
     resting: dict[str, str] = field(default_factory=dict)  # those that close with nothing new, and the reason
+    shed: list[str] = field(default_factory=list)  # those that stay open, but leave their spans to the store
     spans: int = 0
 
     def take(self, session_id: str, window: Window, reason: str) -> bool:
@@ -74,10 +76,11 @@ class Windows:
     def close_soon(self, session_ids: Iterable[str]) -> None:
         self._closing.update(session_ids)
 
-    def arrived(self, trace_id: str, spans: int, likely_sessions: Sequence[str], now: float) -> None:
-        session_id = next((each for each in likely_sessions if each in self.open and not self.open[each].is_full), None)
-        if session_id is None:
-            self._new_traces[trace_id] = likely_sessions[0] or self._new_traces.get(trace_id, "")
+    def arrived(self, trace_id: str, spans: int, claims: Sequence[str], home: str, now: float) -> None:
+        """`home` is the session that the trace is in so far, if that is known."""
+        session_id = next((each for each in claims if each in self.open and not self.open[each].is_full), home)
+        if session_id not in self.open:
+            self._new_traces[trace_id] = (*claims, home)[0] or self._new_traces.get(trace_id, "")
             return
         window = self._changed[session_id] = self._touch(session_id, now)
         window.pending_traces.add(trace_id)
@@ -107,6 +110,9 @@ class Windows:
             else:
                 continue
             excess_bytes -= size_of(window.trace_ids)
+            if reason == "evicted" and excess_sessions <= 0 and window.spans >= LONG_SESSION:
+                work.shed.append(session_id)
+                continue
             excess_sessions -= 1
             if not work.take(session_id, window, reason):
                 return work

@@ -96,9 +96,10 @@ def batches(dice, count):
 
 
 @pytest.mark.parametrize("seed", seeds(quick=2))
-def test_any_order_batching_repetition_and_lateness_gives_the_same_rows(database, undisturbed, seed):
+def test_any_order_batching_repetition_and_lateness_gives_the_same_rows(database, undisturbed, seed, monkeypatch):
+    monkeypatch.setattr("otelmetrics.sessions.window.LONG_SESSION", 2)
     dice = random.Random(seed)
-    replica = Replica(database, open_sessions=dice.choice([5, 1000]))
+    replica = Replica(database, **[{"open_sessions": 5}, {"buffer_bytes": 200_000}, {}][seed % 3])
     arriving = batches(dice, 10)
     for place, batch in enumerate(arriving):
         replica.store(*batch)

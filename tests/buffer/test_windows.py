@@ -169,6 +169,24 @@ def test_many_traces_that_come_at_once_are_computed_a_share_at_a_time_in_the_ord
     assert sizes == [{"a": 8}, {"a": 10, "b": 6}, {"b": 10}]
 
 
+@pytest.mark.parametrize("limits", [{"buffer_bytes": 100_000}, {"session_spans": 50}], ids=["no room", "a full id"])
+def test_long_traces_that_go_on_are_not_computed_whole_with_each_span(database, monkeypatch, limits):
+    monkeypatch.setattr("otelmetrics.sessions.window.LONG_SESSION", 50)
+    monkeypatch.setattr("otelmetrics.sessions.window.SECONDS_A_SPAN", 1)
+    replica = Replica(database, **limits)
+    replica.send(*(tool(n, trace=trace, parent=999, session="s") for trace in (1, 2) for n in range(1, 101)))
+    revisions = database.column("SELECT revision FROM sessions ORDER BY session_id")
+    for number in range(101, 106):
+        replica.send(*(tool(number, trace=trace, parent=999) for trace in (1, 2)))
+        assert replica.buffer.size <= limits.get("buffer_bytes", 1e9)
+    assert database.column("SELECT revision FROM sessions ORDER BY session_id") == revisions
+
+    replica.tick(30 * IDLE)
+    assert sum(replica.values("tool_calls").values()) == 210
+    assert database.column("SELECT DISTINCT final FROM metrics") == [True]
+    assert (replica.published(), replica.buffer.size) == (replica.rows(), 0)
+
+
 def traces_read(replica):
     """From now on, the traces that it loads from the store."""
     read, parts = set(), replica.archive.parts
