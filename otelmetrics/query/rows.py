@@ -20,6 +20,7 @@ Records = list[tuple[Key, Iterator[Row]]]
 
 START: Position = (0, (0, "", ""), ("", ""))
 RECORDS_A_QUERY = 2000
+_IN_NO_ROW = dict.fromkeys(("input", "output"), "''") | dict.fromkeys(("traces", "path", "moves", "signals"), "[]")
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,9 @@ def _span_rows(dataset: Dataset, wanted: RowQuery, key: Key, comparison: str) ->
     clauses = _following(
         scope, {"toStartOfHour(time)": hour, "trace_id": scope.bind(key[1]), "span_id": scope.bind(key[2])}, comparison
     )
-    found = select_records(dataset.database, SpanRecord, clauses, scope.parameters)
-    return [((each.start // HOUR, each.trace_id, each.span_id), each.rows(wanted.metric)) for each in found]
+    results = _wanted_of("r.results", scope, wanted)
+    found = select_records(dataset.database, SpanRecord, clauses, scope.parameters, results=results)
+    return [((each.start // HOUR, each.trace_id, each.span_id), each.rows()) for each in found]
 
 
 def _session_rows(dataset: Dataset, wanted: RowQuery, key: Key, comparison: str) -> Records:
@@ -78,8 +80,18 @@ def _session_rows(dataset: Dataset, wanted: RowQuery, key: Key, comparison: str)
         return []
     scope = Scope(dataset, wanted.query)
     clauses = _following(scope, {"toDate(time)": f"toDate(0) + {key[0]}", "session_id": scope.bind(key[1])}, comparison)
-    found = select_records(dataset.database, SessionRecord, clauses, scope.parameters)
-    return [((each.end // DAY, each.session_id, ""), each.rows(wanted.metric)) for each in found]
+    own, shared = (_wanted_of(each, scope, wanted) for each in ("its.results", "arraySlice(r.results, 1, its.shared)"))
+    agents = f"arrayMap(its -> (its.agent, {own}, [], [], [], length({shared})), r.agents)"
+    narrowed = {"results": _wanted_of("r.results", scope, wanted), "agents": "[]" if wanted.level == "session" else agents}
+    found = select_records(dataset.database, SessionRecord, clauses, scope.parameters, **_IN_NO_ROW, **narrowed)
+    return [((each.end // DAY, each.session_id, ""), each.rows()) for each in found]
+
+
+def _wanted_of(results: str, scope: Scope, wanted: RowQuery) -> str:
+    """One metric is a small part of a record, and decoding the rest would take most of the time."""
+    if wanted.metric is None:
+        return results
+    return f"arrayFilter(one -> one.metric = {scope.bind(wanted.metric)}, {results})"
 
 
 def _following(scope: Scope, key: dict[str, str], comparison: str) -> str:
