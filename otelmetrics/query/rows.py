@@ -82,7 +82,10 @@ def _session_rows(dataset: Dataset, wanted: RowQuery, key: Key, comparison: str)
     clauses = _following(scope, {"toDate(time)": f"toDate(0) + {key[0]}", "session_id": scope.bind(key[1])}, comparison)
     own, shared = (_wanted_of(each, scope, wanted) for each in ("its.results", "arraySlice(r.results, 1, its.shared)"))
     agents = f"arrayMap(its -> (its.agent, {own}, [], [], [], length({shared})), r.agents)"
-    narrowed = {"results": _wanted_of("r.results", scope, wanted), "agents": "[]" if wanted.level == "session" else agents}
+    narrowed = {
+        "results": _wanted_of("r.results", scope, wanted),
+        "agents": "[]" if wanted.level == "session" else agents,
+    }
     found = select_records(dataset.database, SessionRecord, clauses, scope.parameters, **_IN_NO_ROW, **narrowed)
     return [((each.end // DAY, each.session_id, ""), each.rows()) for each in found]
 
