@@ -68,7 +68,11 @@ def find_drift(population: Population, groups: list[Measured], now: datetime | N
     query, settings = population.query, population.settings
     end = query.until or now or min(datetime.now(UTC), max(each.last for each in groups) + timedelta(microseconds=1))
     start = query.since or earlier(end, timedelta(hours=settings.window_hours))
-    both = population.between(earlier(start, end - start), query.until).only(keys)
+    first = earlier(start, end - start)
+    # Counting is far cheaper than sampling, and a new service has nothing to be compared with.
+    if not (keys := population.between(first, start).only(keys).with_at_least(MIN_SESSIONS)):
+        return {}
+    both = population.between(first, query.until).only(keys)
     divided = both.by(lambda run: f"r.time >= {run.time(start)}")
     sides = samples(divided.only((*key, is_later) for key in keys for is_later in "01"))
     enough = {key: each for key, each in sides.items() if each.sessions >= MIN_SESSIONS}

@@ -79,6 +79,10 @@ class Population(Scope):
             found[self.keys[each.place]].append(each)
         return found
 
+    def with_at_least(self, runs: int) -> list[Key]:
+        sql = f"SELECT place FROM {self.runs('1')} GROUP BY place HAVING count() >= {runs} ORDER BY place"
+        return list(self.by_group(OfGroup, sql))
+
     def own(self, column: str) -> str:
         """Quicker than a scope's, since no share here is a whole session."""
         return f"own_{column}" if self.grain == "agent" else f"r.{column}"
