@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import lru_cache
 
 from google.protobuf.timestamp_pb2 import Timestamp
-from msgspec import Raw, Struct, json, structs
+from msgspec import Raw, Struct, json
 
 from otelmetrics.model.records import About, RowGroup
 from otelmetrics.model.row import Result, Row
@@ -41,7 +41,6 @@ class _RawResult(Struct, array_like=True, gc=False):
 _to_json = json.Encoder().encode
 _split_results = json.Decoder(list[_RawResult]).decode
 _decode_results = json.Decoder(list[Result]).decode
-_MESSAGE = b'{"metric":%b,"unit":%b,"value":%b,"status":%b,"reason":%b,"label":%b,"details":%b,%b'
 
 
 @lru_cache(maxsize=1)  # neighbouring rows share their time
@@ -74,13 +73,16 @@ def _to_protobuf(row: Row) -> bytes:
 
 
 def _group_to_json(group: PackedRows) -> list[bytes]:
-    """The same as encoding each of its rows, and three times as fast, since the stored text is only copied."""
+    """The same as encoding each of its rows, and far faster, since the stored text is only copied."""
     subject = _to_json(group.about)[1:]
-    results = map(structs.astuple, _split_results(group.results)[: group.count])
     return [
-        _MESSAGE % (metric, unit, value, status, reason, label, b"{}" if details == _NULL else details, subject)
-        for metric, unit, value, status, reason, label, details in results
-    ]
+        b"".join((
+            b'{"metric":', each.metric, b',"unit":', each.unit, b',"value":', each.value, b',"status":', each.status,
+            b',"reason":', each.reason, b',"label":', each.label,
+            b',"details":', b"{}" if each.details == _NULL else each.details, b",", subject,
+        ))
+        for each in _split_results(group.results)[: group.count]
+    ]  # fmt: skip
 
 
 def _group_to_protobuf(group: PackedRows) -> list[bytes]:
