@@ -3,11 +3,14 @@
 import asyncio
 import logging
 import time
+from contextlib import suppress
 
 from otelmetrics.judges.cache import ReplyCache
 from otelmetrics.metrics import catalog
+from otelmetrics.model.errors import StoreError
 from otelmetrics.stages import Stages
 from otelmetrics.store.retention import apply_retention, clear_expired_text
+from otelmetrics.store.schema import is_empty
 
 log = logging.getLogger(__name__)
 
@@ -16,6 +19,8 @@ STORE_INTERVALS = 240  # clearing rewrites columns, so by default it is as rare 
 
 async def keep_expiring(stages: Stages) -> None:
     settings, due = stages.settings, 0.0
+    with suppress(StoreError):  # the loop tries again
+        await asyncio.to_thread(_set_up_new_store, stages)
     while True:
         await asyncio.sleep(settings.schedule_interval)
         before = time.time() - settings.retention.span_days * 86400
@@ -31,6 +36,12 @@ async def keep_expiring(stages: Stages) -> None:
 def textless_metrics() -> set[str]:
     """All but the judges' and plugins'."""
     return {metric.name for metric in catalog() if metric.compute}
+
+
+def _set_up_new_store(stages: Stages) -> None:
+    """At once, since a change of retention rewrites all that is stored."""
+    if stages.leads() and is_empty(stages.database):
+        apply_retention(stages.database, stages.settings.clickhouse, stages.settings.retention)
 
 
 def _expire_own_files(stages: Stages, before: float) -> None:

@@ -33,6 +33,7 @@ def _results(column: str) -> str:
     return f"arrayMap(r -> if({textless}, r, {bare}), {column})"
 
 
+_BEGAN_BEFORE = "live AND start < %(before)s * 1e9"
 _TEXTLESS_ALERT = "session_id = '' OR metric IN %(textless)s"
 _AGENT = f"(a.agent, {_results('a.results')}, a.path, a.moves, a.latencies, a.shared)"
 _SIGNAL = """(s.problem, s.kind, s.subject, trim(concat(s.kind, ' ', s.subject)), s.serious, s.agents,
@@ -70,9 +71,12 @@ def apply_retention(database: Database, settings: ClickHouseSettings, retention:
 def clear_expired_text(database: Database, before: float, textless: Collection[str]) -> None:
     """Of the spans that arrived before that time. `textless` are the metrics whose results never quote any."""
     parameters = {"before": int(before), "textless": tuple(textless)}
+    has_old = database.column(f"SELECT 1 FROM session_records WHERE {_BEGAN_BEFORE} LIMIT 1", parameters)
     for text in TEXT:
         held = f"{text.column} != {text.cleared}"
         _clear(database, text, f"stored < %(before)s AND {held}", parameters)
+        if not has_old:
+            continue
         # A row that was written later, as by `recompute`, a judge or a saved run, must not give the text a new life.
         late = f"stored >= %(before)s AND {text.said} < %(before)s * 1e9 AND {held}"
         ids = _sessions_that_lost_spans(database, f"SELECT session_id FROM {text.table} WHERE {late}", parameters)
@@ -85,7 +89,7 @@ def _sessions_that_lost_spans(database: Database, among: str, parameters: dict[s
     sql = f"""
         WITH used AS (
             SELECT session_id, mark.trace_id AS trace_id FROM session_records FINAL ARRAY JOIN traces AS mark
-            WHERE live AND start < %(before)s * 1e9 AND mark.fingerprint != 0 AND session_id IN ({among}))
+            WHERE {_BEGAN_BEFORE} AND mark.fingerprint != 0 AND session_id IN ({among}))
         SELECT DISTINCT session_id FROM used WHERE trace_id NOT IN (
             SELECT trace_id FROM trace_parts WHERE stored >= %(before)s AND trace_id IN (SELECT trace_id FROM used))
     """

@@ -148,3 +148,12 @@ def test_a_server_does_it_on_its_schedule(tmp_path):
         assert json_lines("query", "SELECT llm_calls FROM sessions", "--data-dir", server.data_dir) == [
             {"llm_calls": 1}
         ]
+
+
+@pytest.mark.slow
+def test_a_new_store_gets_its_retention_without_waiting_for_the_schedule(tmp_path):
+    env = {"OTELMETRICS_SCHEDULE_INTERVAL": "3600", "OTELMETRICS_RETENTION__SPAN_DAYS": "7"}
+    with Server(tmp_path, env=env) as server:
+        server.flush()
+        with open_store(Settings(data_dir=server.data_dir)) as database:
+            eventually(lambda: "toIntervalDay(7)" in database.column("SHOW CREATE TABLE trace_parts")[0])
