@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from otelmetrics.judges.cache import ReplyCache
 from otelmetrics.metrics import catalog
-from otelmetrics.model.errors import StoreError
 from otelmetrics.stages import Stages
 from otelmetrics.store.retention import apply_retention, clear_expired_text
 from otelmetrics.store.schema import is_empty
@@ -19,7 +18,7 @@ STORE_INTERVALS = 240  # clearing rewrites columns, so by default it is as rare 
 
 async def keep_expiring(stages: Stages) -> None:
     settings, due = stages.settings, 0.0
-    with suppress(StoreError):  # the loop tries again
+    with suppress(Exception):  # the loop tries again, and logs a failure
         await asyncio.to_thread(_set_up_new_store, stages)
     while True:
         await asyncio.sleep(settings.schedule_interval)

@@ -96,7 +96,7 @@ class DriverEngine:
             except IndexError:
                 client = self._open()
             yield client
-        except Error as error:
+        except (Error, OSError) as error:  # the embedded engine's inserts go through a file
             raise store_error(error) from None
         finally:
             if client and keep:

@@ -1,5 +1,7 @@
 """Once a session's spans have expired, its figures stay and its text is nowhere."""
 
+import asyncio
+import errno
 import os
 import time
 from datetime import UTC, datetime
@@ -11,8 +13,10 @@ from otelmetrics.config.settings import Settings
 from otelmetrics.config.store import ClickHouseSettings, RetentionSettings
 from otelmetrics.evals.run import Case, Failure, Problem, Run
 from otelmetrics.evals.storage import load_run, save_run
-from otelmetrics.expiry import textless_metrics
+from otelmetrics.expiry import keep_expiring, textless_metrics
 from otelmetrics.model.row import Row
+from otelmetrics.sinks.delivery import SetAside
+from otelmetrics.stages import Stages
 from otelmetrics.store.opening import open_store
 from otelmetrics.store.retention import apply_retention, clear_expired_text
 from otelmetrics.store.scheduled import write_scheduled
@@ -131,6 +135,22 @@ def test_a_long_conversation_loses_its_first_question_and_keeps_its_last_answer(
     expire(database)
     assert database.select(dict, "SELECT input, output FROM sessions") == [{"input": "", "output": said("long")}]
     assert database.column("SELECT toUInt8(substring(trace_id, -1)) FROM spans WHERE error != ''") == [2]
+
+
+def test_a_full_disk_only_postpones_a_new_store_s_retention(database, tmp_path, monkeypatch):
+    def fail_once(*_):
+        monkeypatch.undo()
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    async def run_until_applied():
+        settings = Settings(data_dir=tmp_path, schedule_interval=0.01)
+        task = asyncio.create_task(keep_expiring(Stages(settings, database, None, None, SetAside(None), lambda: True)))
+        while not database.recall("retention trace_parts"):
+            await asyncio.sleep(0.05)
+            assert not task.done()
+
+    monkeypatch.setattr(database.engine, "insert", fail_once)
+    asyncio.run(asyncio.wait_for(run_until_applied(), 60))
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -7,7 +9,7 @@ import pytest
 
 from otelmetrics.config.settings import Settings
 from otelmetrics.config.store import ClickHouseSettings
-from otelmetrics.model.errors import StoreError, UserError
+from otelmetrics.model.errors import StoreError, StoreUnusable, UserError
 from otelmetrics.model.records import to_datetime
 from otelmetrics.model.row import Row
 from otelmetrics.query import rows as row_reading
@@ -181,3 +183,12 @@ def test_a_second_embedded_folder_is_a_clear_error_and_scratch_stores_are_apart(
         assert other.column("SELECT count() FROM sessions") == [0]
     with pytest.raises(UserError, match="one embedded store"), open_store(Settings(data_dir=tmp_path), create=True):
         pass
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux")
+def test_an_insert_that_finds_no_room_for_its_file_says_that_the_disk_is_full(database, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(StoreUnusable, match="disk is full"):
+        patch.setattr(tempfile, "TemporaryFile", lambda: Path("/dev/full").open("wb+"))
+        database.remember("key", "lost")
+    database.remember("key", "kept")
+    assert database.recall("key") == "kept"
