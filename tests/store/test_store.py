@@ -1,6 +1,7 @@
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -188,7 +189,7 @@ def test_a_second_embedded_folder_is_a_clear_error_and_scratch_stores_are_apart(
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux")
 def test_an_insert_that_finds_no_room_for_its_file_says_that_the_disk_is_full(database, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(StoreUnusable, match="disk is full"):
-        patch.setattr(tempfile, "TemporaryFile", lambda: Path("/dev/full").open("wb+"))
+        patch.setattr(tempfile, "TemporaryFile", partial(open, "/dev/full", "wb+"))
         database.remember("key", "lost")
     database.remember("key", "kept")
     assert database.recall("key") == "kept"
