@@ -11,7 +11,7 @@ from otelmetrics.health import REGISTRY
 from otelmetrics.sinks.kafka import KafkaSink
 from otelmetrics.sinks.webhook import slack_line
 from tests import server
-from tests.alerts.hook import SECRET
+from tests.alerts.hook import SECRET, Hook
 from tests.alerts.rig import RETRIES, RETRIES_ENV, failures
 from tests.kafka import eventually, read_messages
 from tests.spans import request
@@ -24,13 +24,13 @@ def rig(rig):
 
 async def test_a_dead_webhook_holds_up_nothing_and_is_retried_after_a_restart(rig, hook, caplog):
     caplog.set_level(logging.DEBUG)
-    hook.status = 503
-    async with rig(webhook_url=hook.url).running() as one:
-        await one.send(*failures(1, 2, 3, 4, session="a"))
-        await eventually(lambda: hook.attempts > 1)
-        await one.send(*failures(1, 2, 3, 4, session="b", trace=2), close=True)
-        await eventually(lambda: caplog.text.count("Alert retry_explosion (critical)") == 2)
-    hook.status = 200
+    with Hook() as dead:  # one that came to life could still take a post that was under way at the stop
+        dead.status = 503
+        async with rig(webhook_url=dead.url).running() as one:
+            await one.send(*failures(1, 2, 3, 4, session="a"))
+            await eventually(lambda: dead.attempts > 1)
+            await one.send(*failures(1, 2, 3, 4, session="b", trace=2), close=True)
+            await eventually(lambda: caplog.text.count("Alert retry_explosion (critical)") == 2)
     for _ in range(2):
         async with rig(webhook_url=hook.url).running() as again:
             await again.alerting.drain()
