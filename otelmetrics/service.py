@@ -40,6 +40,8 @@ from otelmetrics.store.words import index_words
 
 log = logging.getLogger(__name__)
 
+TIMER_SLACK_SECONDS = 0.01  # uvloop can wake a millisecond early, and a run would then fall in the interval before
+
 
 class Gateway:
     """What every role has: it takes requests as far as the inbox."""
@@ -195,7 +197,7 @@ class Service(Gateway):
     async def _repeat(self, job: Callable[[], Awaitable[None]]) -> None:
         interval = self.settings.schedule_interval
         while True:
-            await asyncio.sleep(interval - time.time() % interval)
+            await asyncio.sleep(interval - time.time() % interval + TIMER_SLACK_SECONDS)
             try:
                 if self.leads:
                     await job()
