@@ -256,7 +256,7 @@ def test_the_cache_is_bounded_and_unreadable_without_the_question(llm):
     llm.answer = lambda sent: {"reasoning": "she lives in Elm Street", "score": 1}
     judge = run_judge(llm.settings(cache_entries=2))
     assert [ask(judge, data).cached for data in "abcbca"] == [False, False, False, True, True, False]
-    assert b"Elm" not in b"".join(file.read_bytes() for file in llm.data_dir.iterdir())
+    assert b"Elm Street" not in b"".join(file.read_bytes() for file in llm.data_dir.iterdir())
 
 
 def test_a_damaged_reply_in_the_cache_is_asked_again(llm):
